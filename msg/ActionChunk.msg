@@ -1,0 +1,9 @@
+# Joint targets, stamped with the observation they answer. Row i is due at stamp + i * period_s.
+std_msgs/Header header
+uint64 episode_id
+string[] joint_names
+float64 period_s
+float64[] positions             # rows x joints, row-major
+uint32[] keyframe_ids
+float32[] attention             # share of attention on each of keyframe_ids
+float32 gate                    # mean gate opening, 0 to 1

@@ -1,0 +1,3 @@
+string name
+uint32[] shape
+float32[] data                  # row-major
