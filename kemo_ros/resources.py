@@ -2,4 +2,7 @@
 
 from pathlib import Path
 
-SHARE = Path(__file__).resolve().parent.parent
+_PACKAGE = Path(__file__).parent
+
+# Holds config/ and models/. A build puts them in the package; a source tree has them beside it.
+SHARE = _PACKAGE / "share" if (_PACKAGE / "share").is_dir() else _PACKAGE.parent
