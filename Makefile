@@ -1,0 +1,50 @@
+PYTHON ?= python3
+
+BIN := .venv/bin
+LOCK := requirements/lock.txt
+PIP_INSTALL := $(BIN)/python -m pip install --constraint $(LOCK)
+# The folder msg is listed so that deleting a message also rebuilds.
+BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml scripts/executable.in $(LOCK) \
+	msg $(wildcard msg/*.msg launch/*.launch.py)
+
+.PHONY: rollout test setup lint lock
+.NOTPARALLEL:
+
+rollout: .venv/plain.done
+	@$(BIN)/kemo rollout $(ARGS)
+
+test: setup
+	HF_HUB_OFFLINE=1 $(BIN)/pytest $(ARGS)
+
+setup: .venv/dev.done .venv/models.done
+
+lint: .venv/dev.done
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: .venv/venv.done
+	$(PIP_INSTALL) uv
+	$(BIN)/python scripts/lock.py $(ARGS)
+
+# Each step writes its .done file last, so an interrupted one runs again.
+.venv/venv.done:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 12) else \
+		"kemo_ros needs Python 3.11 or 3.12, not %d.%d. Name one: make PYTHON=python3.12" % sys.version_info[:2])'
+	$(PYTHON) -m venv --clear .venv
+	$(PIP_INSTALL) --upgrade pip
+	@touch $@
+
+.venv/plain.done: .venv/venv.done $(BUILD_INPUTS)
+	$(PIP_INSTALL) --build-constraint $(LOCK) --editable .
+	@touch $@
+
+.venv/dev.done: .venv/venv.done $(BUILD_INPUTS)
+	@rm -f .venv/plain.done
+	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,dev]'
+	@touch .venv/plain.done $@
+
+.venv/models.done: | .venv/dev.done
+	$(BIN)/hf download facebook/dinov2-small config.json preprocessor_config.json model.safetensors
+	@touch $@
