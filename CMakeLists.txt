@@ -27,7 +27,7 @@ install(DIRECTORY kemo_ros/ DESTINATION "${PYTHON_INSTALL_DIR}/kemo_ros"
   PATTERN "__pycache__" EXCLUDE
   PATTERN "*.pyc" EXCLUDE
   PATTERN "*.so" EXCLUDE
-  PATTERN "kemo_ros/msg/*" EXCLUDE)
+  PATTERN "msg/*" EXCLUDE)
 install(DIRECTORY config models DESTINATION "${PYTHON_INSTALL_DIR}/kemo_ros/share")
 
 file(GLOB launch_files CONFIGURE_DEPENDS launch/*.launch.py)
@@ -36,7 +36,9 @@ install(FILES ${launch_files} DESTINATION share/kemo_ros/launch)
 set(KEMO_PYTHON "${Python3_EXECUTABLE}" CACHE STRING "Shell word naming the executables' interpreter")
 
 function(install_executable name destination module argument)
-  configure_file(scripts/executable.in executables/${name} @ONLY)
+  # --symlink-install links to this file, so it must be executable itself.
+  configure_file(scripts/executable.in executables/${name} @ONLY
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   install(PROGRAMS "${PROJECT_BINARY_DIR}/executables/${name}" DESTINATION ${destination})
 endfunction()
 

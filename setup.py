@@ -31,7 +31,7 @@ PREFIX_FILES = (
 def replace_tree(source: Path, target: Path) -> None:
     """Copy a folder, leaving nothing of an earlier build's copy."""
     shutil.rmtree(target, ignore_errors=True)
-    shutil.copytree(source, target)
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def cmake_install(stage: Path) -> None:
