@@ -1,0 +1,107 @@
+"""Turns action chunks into one limited joint command per tick. Time is passed in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kemo_ros.control.chunk import Chunk
+from kemo_ros.control.limiter import Limiter
+from kemo_ros.errors import KemoError
+from kemo_ros.robot import Robot, by_name, is_gripper
+
+BLEND_S = 0.12
+# An observation older than this no longer describes the scene.
+MAX_CHUNK_AGE_S = 0.5
+_MAX_CHUNK_LEAD_S = 0.1
+# After a stall, resume from where the arm is instead of leaping to where it would have been.
+_MAX_TICK_PERIODS = 3
+_HOMING_SPEED = 0.15
+
+
+class Controller:
+    """Plays the newest chunk, cross-fading from the one before. With none left, it brakes and holds."""
+
+    def __init__(self, robot: Robot, position: np.ndarray, now_s: float) -> None:
+        self._robot = robot
+        self._limiter = Limiter(robot.joints, position)
+        self._max_tick_s = _MAX_TICK_PERIODS / robot.control_rate_hz
+        self._now_s = now_s
+        self._chunk: Chunk | None = None
+        self._outgoing: Chunk | None = None
+        self._home: np.ndarray | None = None
+        self.starved_ticks = 0
+
+    @property
+    def command(self) -> np.ndarray:
+        return self._limiter.position
+
+    @property
+    def still(self) -> bool:
+        return not self._limiter.velocity.any()
+
+    def submit(self, chunk: Chunk, joint_names: Sequence[str], blend_s: float = BLEND_S) -> None:
+        """Fade to `chunk` over `blend_s`, or raise KemoError and leave the current one playing."""
+        chunk = self._checked(chunk, joint_names)
+        self._outgoing = self._course(blend_s) if blend_s else None
+        self._chunk, self._home = chunk, None
+
+    def hold(self) -> None:
+        """Forget every target: brake, then stay."""
+        self._chunk = self._outgoing = self._home = None
+
+    def go_home(self) -> None:
+        """Move slowly to the home pose. Grippers keep what they hold."""
+        self.hold()
+        grippers = [is_gripper(name) for name in self._robot.joint_names]
+        self._home = np.where(grippers, self.command, self._robot.home)
+
+    def tick(self, now_s: float) -> np.ndarray:
+        """Advance to `now_s` and return the command."""
+        dt_s = min(now_s - self._now_s, self._max_tick_s)
+        if dt_s <= 0.0:
+            return self.command
+        self._now_s = now_s
+        if self._home is not None:
+            self._limiter.follow(self._home, self._home, dt_s, _HOMING_SPEED)
+        elif self._chunk is not None and now_s <= self._chunk.end_s:
+            before, after = (self._target(self._chunk, time_s) for time_s in (now_s - dt_s, now_s))
+            self._limiter.follow(before, after, dt_s)
+        else:
+            self.starved_ticks += self._chunk is not None
+            self._limiter.brake(dt_s)
+        return self.command
+
+    def _course(self, duration_s: float) -> Chunk:
+        """Where the targets were about to go, any unfinished fade included."""
+        times_s = self._now_s + np.linspace(0.0, duration_s, 5)
+        if self._chunk is None or self._now_s > self._chunk.end_s:
+            rows = [self.command] * len(times_s)
+        else:
+            rows = [self._target(self._chunk, time_s) for time_s in times_s]
+        return Chunk(self._now_s, duration_s / (len(rows) - 1), np.array(rows))
+
+    def _target(self, chunk: Chunk, time_s: float) -> np.ndarray:
+        target, outgoing = chunk.at(time_s), self._outgoing
+        if outgoing is None or time_s >= outgoing.end_s:
+            return target
+        progress = max(time_s - outgoing.start_s, 0.0) / (outgoing.end_s - outgoing.start_s)
+        before = outgoing.at(time_s)
+        return np.asarray(before + progress * progress * (3 - 2 * progress) * (target - before))
+
+    def _checked(self, chunk: Chunk, joint_names: Sequence[str]) -> Chunk:
+        wanted = self._robot.joint_names
+        if strangers := [name for name in joint_names if name not in wanted]:
+            raise KemoError(f"the robot has no joint '{strangers[0]}'")
+        positions = by_name(chunk.positions, joint_names, wanted)
+        if len(positions) < 2 or not 0.0 < chunk.period_s <= 1.0:
+            raise KemoError(f"{len(positions)} rows, {chunk.period_s} s apart, are not a trajectory")
+        if not np.isfinite(positions).all():
+            raise KemoError("a position is not finite")
+        age_s = self._now_s - chunk.start_s
+        if age_s > MAX_CHUNK_AGE_S or chunk.end_s <= self._now_s:
+            raise KemoError(f"stale: its observation is {age_s:.2f} s old")
+        if age_s < -_MAX_CHUNK_LEAD_S:
+            raise KemoError(f"stamped {-age_s:.2f} s in the future")
+        if self._chunk is not None and chunk.start_s <= self._chunk.start_s:
+            raise KemoError("stale: no newer than the chunk being played")
+        return Chunk(chunk.start_s, chunk.period_s, positions)

@@ -1,0 +1,50 @@
+"""Position, velocity and acceleration limits, applied to every command."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kemo_ros.robot import Joint
+
+
+class Limiter:
+    """Follows a moving target as closely as the joints' limits allow, starting at rest."""
+
+    def __init__(self, joints: Sequence[Joint], position: np.ndarray) -> None:
+        self._lower = np.array([joint.lower for joint in joints])
+        self._upper = np.array([joint.upper for joint in joints])
+        self._max_velocity = np.array([joint.max_velocity for joint in joints])
+        self._max_acceleration = np.array([joint.max_acceleration for joint in joints])
+        # Not clipped: a joint found outside its range walks back instead of jumping.
+        self.position = position.astype(np.float64)
+        self.velocity = np.zeros_like(self.position)
+
+    def follow(self, target_before: np.ndarray, target: np.ndarray, dt_s: float, speed: float = 1.0) -> None:
+        """Advance by `dt_s`, over which the target moved from `target_before` to `target`.
+
+        `speed` is the share of each velocity limit that may be used.
+        """
+        before = np.minimum(np.maximum(target_before, self._lower), self._upper)
+        after = np.minimum(np.maximum(target, self._lower), self._upper)
+        error = before - self.position
+        gaps = np.array([np.abs(error), self._upper - self.position, self.position - self._lower])
+        closing, upward, downward = self._stoppable_speed(np.maximum(gaps, 0.0), dt_s)
+        wanted = (after - before) / dt_s + np.copysign(closing, error)
+        fastest = speed * self._max_velocity
+        wanted = np.minimum(wanted, np.minimum(upward, fastest))
+        self._advance(np.maximum(wanted, -np.minimum(downward, fastest)), dt_s)
+
+    def brake(self, dt_s: float) -> None:
+        """Slow down as hard as allowed, then hold."""
+        self._advance(np.zeros_like(self.velocity), dt_s)
+
+    def _stoppable_speed(self, distance: np.ndarray, dt_s: float) -> np.ndarray:
+        """The highest v that, kept for one tick, still stops within `distance`: v dt + v^2 / 2a = d."""
+        change = self._max_acceleration * dt_s
+        return np.asarray(np.sqrt(change * change + 2 * self._max_acceleration * distance) - change)
+
+    def _advance(self, wanted_velocity: np.ndarray, dt_s: float) -> None:
+        change = self._max_acceleration * dt_s
+        velocity = np.minimum(np.maximum(wanted_velocity, self.velocity - change), self.velocity + change)
+        self.position = self.position + velocity * dt_s
+        self.velocity = velocity
