@@ -1,0 +1,112 @@
+"""Two arms at a table, with a task's props, stepped in MuJoCo."""
+
+import mujoco
+import numpy as np
+
+from kemo_ros.errors import KemoError
+from kemo_ros.robot import Robot
+from kemo_ros.sim import arm
+from kemo_ros.sim.render import Poses, Renderer
+
+JOINT_NAMES = tuple(f"{side}_{joint}" for side in arm.SIDES for joint in arm.JOINTS)
+CAMERA_NAMES = ("overhead", *(f"{side}_wrist" for side in arm.SIDES))
+PHYSICS_RATE_HZ = 240
+
+
+def check_robot(robot: Robot) -> None:
+    """Refuse a robot file that the simulator cannot stand in for."""
+    if robot.joint_names != JOINT_NAMES:
+        raise KemoError(f"the simulator's joints are {', '.join(JOINT_NAMES)}")
+    if not set(robot.camera_names) <= set(CAMERA_NAMES):
+        raise KemoError(f"the simulator's cameras are {', '.join(CAMERA_NAMES)}")
+    if PHYSICS_RATE_HZ % robot.step_rate_hz:
+        raise KemoError(f"step_rate_hz must divide the simulator's {PHYSICS_RATE_HZ} Hz")
+
+
+def _scene_xml(props_xml: str) -> str:
+    return f"""
+    <mujoco>
+      <compiler angle="radian"/>
+      <option timestep="{1 / PHYSICS_RATE_HZ}" integrator="implicitfast" cone="elliptic" impratio="10"/>
+      <default>
+        <joint armature="0.03"/>
+        <geom solref="0.01 1"/>
+        {arm.DEFAULTS_XML}
+      </default>
+      <worldbody>
+        <geom type="plane" size="2 2 0.1" conaffinity="5"/>
+        <geom type="box" pos="0 0 -0.01" size="2 2 0.01" rgba="0.62 0.54 0.44 1" contype="0" conaffinity="0"/>
+        <camera name="overhead" pos="0.7 0 0.6" xyaxes="0 1 0 -0.73 0 0.68" fovy="50"/>
+        {arm.body_xml(0)}{arm.body_xml(1)}{props_xml}
+      </worldbody>
+      {arm.drive_xml(0)}{arm.drive_xml(1)}
+    </mujoco>"""
+
+
+class World:
+    """Joints are in the order of JOINT_NAMES: radians, and grippers from 0 closed to 1 open."""
+
+    def __init__(self, robot: Robot, props_xml: str) -> None:
+        check_robot(robot)
+        self.robot = robot
+        self.model = mujoco.MjModel.from_xml_string(_scene_xml(props_xml))
+        self.data = mujoco.MjData(self.model)
+        self._renderer = Renderer(self.model)
+        self._addresses = [self.model.joint(name).qposadr[0] for name in JOINT_NAMES]
+        self._scale = np.tile([1.0] * 6 + [arm.FINGER_TRAVEL_M], len(arm.SIDES))
+
+    @property
+    def joints(self) -> np.ndarray:
+        return np.asarray(self.data.qpos[self._addresses] / self._scale)
+
+    def set_joints(self, joints: np.ndarray) -> None:
+        """Put the arms at `joints` and hold them there."""
+        self.data.qpos[self._addresses] = joints * self._scale
+        for side in arm.SIDES:
+            self.data.joint(f"{side}_gripper_twin").qpos = self.data.joint(f"{side}_gripper").qpos
+        self.command(joints)
+
+    def place(self, prop: str, position_m: np.ndarray, yaw_rad: float = 0.0) -> None:
+        """Put a prop, free or fixed, upright at `position_m`."""
+        body = self.model.body(prop)
+        pose = (*position_m, np.cos(yaw_rad / 2), 0.0, 0.0, np.sin(yaw_rad / 2))
+        if (mocap := body.mocapid[0]) >= 0:
+            self.data.mocap_pos[mocap], self.data.mocap_quat[mocap] = pose[:3], pose[3:]
+        else:
+            self.data.joint(body.jntadr[0]).qpos = pose
+
+    def clear(self) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+
+    def refresh(self) -> None:
+        """Bring positions up to date after `place` or `set_joints`."""
+        mujoco.mj_forward(self.model, self.data)
+
+    def command(self, joints: np.ndarray) -> None:
+        self.data.ctrl[:] = joints * self._scale
+
+    def tick(self) -> None:
+        mujoco.mj_step(self.model, self.data)
+
+    def position_m(self, prop: str) -> np.ndarray:
+        return np.array(self.data.body(prop).xpos)
+
+    def upright(self, prop: str) -> bool:
+        return bool(self.data.body(prop).xmat[8] > 0.98)
+
+    def touched(self, prop: str) -> bool:
+        """Whether an arm is in contact with `prop`."""
+        roots = self.model.body_rootid[self.model.geom_bodyid[self.data.contact.geom]]
+        bases = [self.model.body(f"{side}_base").id for side in arm.SIDES]
+        pairs = roots[(roots == self.model.body(prop).id).any(axis=1)]
+        return any(root in bases for root in pairs.flat)
+
+    def poses(self) -> Poses:
+        return Poses.of(self.data)
+
+    def render(self, poses: Poses) -> tuple[np.ndarray, ...]:
+        """What each of the robot's cameras saw at `poses`."""
+        return tuple(
+            self._renderer.render(poses, camera.name, camera.width_px, camera.height_px)
+            for camera in self.robot.cameras
+        )
