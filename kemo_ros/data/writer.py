@@ -125,6 +125,7 @@ class DatasetWriter:
         for name, (first, *_) in self._values.items():
             names = self._robot.joint_names if name in (STATE, ACTION) else None
             features[name] = {"dtype": first.dtype.name, "shape": first.shape[1:] or [1], "names": names}
+        features[STATE]["units"] = [joint.unit for joint in self._robot.joints]
         for key, camera in zip(self._video_keys, self._robot.cameras, strict=True):
             video = {"height": camera.height_px, "width": camera.width_px, "channels": 3, "codec": "h264"}
             video |= {"pix_fmt": "yuv420p", "is_depth_map": False, "fps": self._robot.step_rate_hz}

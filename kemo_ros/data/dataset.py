@@ -1,0 +1,197 @@
+"""Reads LeRobot v2.0, v2.1 and v3.0 datasets, without LeRobot."""
+
+import functools
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE
+from kemo_ros.errors import FileError, KemoError
+from kemo_ros.files import inside
+
+_VERSIONS = ("v2.0", "v2.1", "v3.0")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Episode:
+    index: int
+    length: int
+    instruction: str
+    table: Path
+    videos: dict[str, tuple[Path, float]]  # by feature key: the file, and the episode's start in it (s)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Report whatever a malformed file makes its parser raise as an error that names the file."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise FileError(path, "is missing") from error
+    except KeyError as error:
+        raise FileError(path, f"has no entry {error}") from error
+    except (OSError, ValueError, TypeError, AttributeError, IndexError, pa.ArrowException) as error:
+        raise FileError(path, f"is damaged: {str(error).splitlines()[0]}") from error
+
+
+class Dataset:
+    """Frames are found by index and taken as evenly spaced at `rate_hz`; timestamps are not read."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        if not (root / INFO).is_file():
+            raise FileError(root, f"is not a LeRobot dataset: it has no {INFO}" if root.exists() else "does not exist")
+        with _reading(root / INFO):
+            self._info = json.loads((root / INFO).read_bytes())
+            version, features = self._info["codebase_version"], self._info["features"]
+            if version not in _VERSIONS:
+                raise FileError(root / INFO, f"is LeRobot {version}; we read {', '.join(_VERSIONS)}")
+            self.rate_hz = float(self._info["fps"])
+            if not 0 < self.rate_hz <= 1000:
+                raise FileError(root / INFO, f"fps must be above 0 and at most 1000, not {self.rate_hz}")
+            self.robot_type = str(self._info.get("robot_type") or "unknown")
+            self.joint_names = _names(features[STATE])
+            units = features[STATE].get("units")  # ours: LeRobot has no field for them
+            self.joint_units = tuple(map(str, units)) if units else None
+            self.action_names = _names(features[ACTION]) if ACTION in features else ()
+            keys = [key for key, feature in features.items() if feature["dtype"] in ("video", "image")]
+            self._video_keys = [key for key in keys if features[key]["dtype"] == "video"]
+            self.episodes = self._list_v3() if version == "v3.0" else self._list_v2()
+            self._colour_keys = [key for key in keys if not _is_depth(features[key])]
+        if not self.episodes:
+            raise FileError(root, "holds no episodes")
+
+    @functools.cached_property
+    def cameras(self) -> dict[str, str]:
+        """Feature keys by camera name. A camera that was declared but never filmed is left out."""
+        cameras = {}
+        for key in self._colour_keys:
+            paths = {episode.videos[key][0] for episode in self.episodes} if key in self._video_keys else set()
+            missing = sorted(path for path in paths if not path.is_file())
+            if paths and len(missing) == len(paths):
+                _log.warning("%s: camera '%s' has no video files and is left out", self.root, key)
+            elif missing:
+                raise FileError(missing[0], "is missing")
+            else:
+                cameras[key.removeprefix(IMAGE_PREFIX)] = key
+        return cameras
+
+    def episode(self, index: int) -> Episode:
+        for episode in self.episodes:
+            if episode.index == index:
+                return episode
+        first, last = self.episodes[0].index, self.episodes[-1].index
+        raise KemoError(f"{self.root} has no episode {index}; it holds {first} to {last}")
+
+    def joints(self, episode: Episode) -> np.ndarray:
+        return self._vectors(episode, STATE, self.joint_names)
+
+    def actions(self, episode: Episode) -> np.ndarray:
+        return self._vectors(episode, ACTION, self.action_names)
+
+    def perturbed(self, episode: Episode) -> np.ndarray:
+        if PERTURBED not in self._info["features"]:
+            return np.zeros(episode.length, bool)
+        return self._vectors(episode, PERTURBED, (PERTURBED,))[:, 0] > 0
+
+    def column(self, episode: Episode, name: str) -> pa.Array:
+        """An episode's rows of one column."""
+        with _reading(episode.table):
+            column, owners = _read_column(episode.table, episode.table.stat().st_mtime_ns, name)
+            first, last = np.searchsorted(owners, [episode.index, episode.index + 1])
+        if last - first != episode.length:
+            cause = f"holds {last - first} rows of episode {episode.index}, but the metadata says {episode.length}"
+            raise FileError(episode.table, cause)
+        return column.slice(first, episode.length).combine_chunks()
+
+    def _vectors(self, episode: Episode, name: str, names: Sequence[str]) -> np.ndarray:
+        column = self.column(episode, name)
+        with _reading(episode.table):
+            flat = column.flatten() if pa.types.is_nested(column.type) else column
+            values = flat.to_numpy(zero_copy_only=False).astype(np.float64)
+        if len(values) != episode.length * len(names):
+            raise FileError(episode.table, f"'{name}' does not hold {len(names)} values in every row")
+        values = values.reshape(episode.length, len(names))
+        for frame, joint in np.argwhere(~np.isfinite(values))[:1]:
+            cause = f"'{name}' of {names[joint]} is not finite in episode {episode.index}, frame {frame}"
+            raise FileError(episode.table, cause)
+        return values
+
+    def _list_v2(self) -> list[Episode]:
+        path, chunk_size = self.root / "meta" / "episodes.jsonl", self._info["chunks_size"]
+        with _reading(path):
+            rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+            heads = [_head(row) for row in rows]
+        episodes = []
+        for index, length, instruction in sorted(heads):
+            place = {"episode_index": index, "episode_chunk": index // chunk_size}
+            videos = {key: (self._path("video_path", video_key=key, **place), 0.0) for key in self._video_keys}
+            episodes.append(Episode(index, length, instruction, self._path("data_path", **place), videos))
+        return episodes
+
+    def _list_v3(self) -> list[Episode]:
+        episodes = []
+        for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
+            with _reading(path), pq.ParquetFile(path) as file:
+                wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+                episodes += [self._v3_episode(row) for row in file.read(wanted).to_pylist()]
+        if len(episodes) < (total := self._info.get("total_episodes", 0)):
+            raise FileError(self.root / "meta" / "episodes", f"lists {len(episodes)} episodes, but {INFO} says {total}")
+        return sorted(episodes, key=lambda episode: episode.index)
+
+    def _v3_episode(self, row: dict[str, Any]) -> Episode:
+        def place(prefix: str) -> dict[str, int]:
+            return {name: int(row[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
+
+        videos = {
+            key: (
+                self._path("video_path", video_key=key, **place(f"videos/{key}")),
+                float(row[f"videos/{key}/from_timestamp"]),
+            )
+            for key in self._video_keys
+        }
+        return Episode(*_head(row), self._path("data_path", **place("data")), videos)
+
+    def _path(self, template: str, **fields: object) -> Path:
+        with _reading(self.root / INFO):
+            return inside(self.root, self._info[template].format(**fields))
+
+
+def _head(row: dict[str, Any]) -> tuple[int, int, str]:
+    tasks = row.get("tasks") or [""]
+    return int(row["episode_index"]), int(row["length"]), tasks if isinstance(tasks, str) else str(tasks[0])
+
+
+def _names(feature: dict[str, Any]) -> tuple[str, ...]:
+    """Names come as a list, nested under a key such as `motors`, as a map to indices, or not at all."""
+    count, names = int(np.prod(feature["shape"])), feature.get("names") or []
+    if isinstance(names, dict):
+        grouped = all(isinstance(value, list) for value in names.values())
+        names = list(names.values()) if grouped else sorted(names, key=names.__getitem__)
+    flat = [str(name) for item in names for name in (item if isinstance(item, list) else [item])]
+    return tuple(flat if len(flat) == count else (f"joint_{index}" for index in range(count)))
+
+
+def _is_depth(feature: dict[str, Any]) -> bool:
+    info = feature.get("info") or feature.get("video_info") or {}
+    return bool(info.get("video.is_depth_map") or info.get("is_depth_map"))
+
+
+# A v3.0 table holds many episodes; reading it again for each would make a pass quadratic.
+@functools.lru_cache(maxsize=8)
+def _read_column(path: Path, _modified_ns: int, name: str) -> tuple[pa.ChunkedArray, np.ndarray]:
+    """A column and each row's episode, sorted by episode."""
+    with pq.ParquetFile(path) as file:
+        if name not in file.schema_arrow.names:
+            raise KeyError(name)
+        table = file.read([name, "episode_index"], use_threads=False).sort_by("episode_index")
+    return table[name], table["episode_index"].to_numpy()

@@ -1,0 +1,59 @@
+"""A policy in lockstep simulation, with the live graph's detector, memory, controller and delays."""
+
+from collections import deque
+
+import numpy as np
+
+from kemo_ros.control.chunk import Chunk
+from kemo_ros.events.detector import Event, EventDetector
+from kemo_ros.images import fit_square
+from kemo_ros.robot import by_name
+from kemo_ros.runtime.policy import Policy
+from kemo_ros.sim.lockstep import Lockstep
+from kemo_ros.sim.render import Poses
+from kemo_ros.sim.task import Task
+
+# Both are longer than the live graph's on two cores.
+INFERENCE_DELAY_STEPS = 2
+KEYFRAME_DELAY_STEPS = 3
+
+
+class PolicyEpisode:
+    """Plays a task from its present state. Only the frames that get used are rendered."""
+
+    def __init__(self, task: Task, policy: Policy, rng: np.random.Generator) -> None:
+        self._world, self._policy, self._rng = task.world, policy, rng
+        self._run, manifest, encoder = Lockstep(task), policy.manifest, policy.encoder
+        self._detector: EventDetector[Poses] = EventDetector(
+            manifest.detector, manifest.rate_hz, manifest.joints, lambda poses: encoder.embedding(self._images(poses))
+        )
+        self.writer = manifest.memory.method().writer(
+            lambda poses: encoder.tokens(self._images(poses)), len(manifest.cameras), manifest.token_width
+        )
+        self._keyframes: deque[Event[Poses]] = deque()
+        self._chunks: deque[tuple[int, Chunk]] = deque()
+        self._step = 0
+        self.keyframes = 0
+
+    def advance(self) -> None:
+        manifest, run, poses = self._policy.manifest, self._run, self._world.poses()
+        joints = by_name(self._world.joints, self._world.robot.joint_names, manifest.joints)
+        event = self._detector.push(joints, poses)
+        if event and event.accepted:
+            self._keyframes.append(event)
+            self.keyframes += 1
+        if self._keyframes and self._keyframes[0].confirmed_step + KEYFRAME_DELAY_STEPS <= self._step:
+            keyframe = self._keyframes.popleft()
+            self.writer.add(keyframe.step, keyframe.frame)
+        if self._step % manifest.replan_steps == 0:
+            plan = self._policy.plan(joints, self._images(poses), self.writer.recall, self._rng)
+            self._chunks.append((self._step, Chunk(run.time_s, run.period_s, plan.positions)))
+        if self._chunks and self._chunks[0][0] + INFERENCE_DELAY_STEPS <= self._step:
+            run.controller.submit(self._chunks.popleft()[1], manifest.joints)
+        run.advance()
+        self._step += 1
+
+    def _images(self, poses: Poses) -> list[np.ndarray]:
+        manifest = self._policy.manifest
+        images = dict(zip(self._world.robot.camera_names, self._world.render(poses), strict=True))
+        return [fit_square(images[name], manifest.image_px) for name in manifest.cameras]

@@ -1,0 +1,17 @@
+"""The torch half of a memory method."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+
+class Reader(nn.Module):
+    """Sits between a policy's vision encoder and the rest of it. This base reads nothing."""
+
+    def forward(self, tokens: Tensor, memory: Mapping[str, Tensor]) -> Tensor:
+        """Fuse a batch of the writer's arrays into (batch, cameras, tokens, width), keeping that shape."""
+        return tokens
+
+    def explain(self, tokens: Tensor, memory: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """For people: `attention` (batch, slots) and `gate` (batch,), where the method has them."""
+        return {}

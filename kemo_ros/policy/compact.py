@@ -1,0 +1,71 @@
+"""The compact policy: image tokens, memory and joints in; a flow-matching action chunk out."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from kemo_ros.memory.reader import Reader
+from kemo_ros.policy.vision import WIDTH, CompactEncoder
+
+_HIDDEN = 320
+_GLANCES = 2  # learned attention maps per camera, beside the plain mean
+_DENOISING_STEPS = 4
+_NOISE_DRAWS = 2  # per observation in training, as the context costs far more than the denoiser
+
+
+class _Block(nn.Sequential):
+    def __init__(self) -> None:
+        super().__init__(nn.LayerNorm(_HIDDEN), nn.Linear(_HIDDEN, 2 * _HIDDEN), nn.SiLU(), nn.Linear(2 * _HIDDEN, _HIDDEN))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
+
+
+class CompactPolicy(nn.Module):
+    """Joints and actions are normalised. Flow time runs from 1, pure noise, to 0."""
+
+    def __init__(self, reader: Reader, cameras: int, joints: int, rows: int) -> None:
+        super().__init__()
+        self.encoder = CompactEncoder()
+        self.reader = reader
+        self.glance = nn.Linear(WIDTH, _GLANCES)
+        self.from_images = nn.Linear(cameras * (1 + _GLANCES) * WIDTH, _HIDDEN)
+        self.from_joints = nn.Linear(joints, _HIDDEN)
+        self.trunk = nn.Sequential(_Block(), _Block(), _Block())
+        self.from_noisy = nn.Linear(rows * joints, _HIDDEN, bias=False)
+        self.from_time = nn.Linear(2, _HIDDEN)
+        self.denoiser = nn.Sequential(_Block(), _Block(), nn.Linear(_HIDDEN, rows * joints))
+
+    def forward(self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], noise: Tensor) -> Tensor:
+        """Integrate `noise` (batch, rows, joints) into an action chunk."""
+        context, actions = self._context(tokens, joints, memory), noise
+        for remaining in range(_DENOISING_STEPS, 0, -1):
+            time = torch.full_like(joints[:, :1], remaining / _DENOISING_STEPS)
+            # An Euler step along the velocity (actions - clean) / time.
+            actions = actions + (self._clean(context, actions, time) - actions) / remaining
+        return actions
+
+    def loss(self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], actions: Tensor, valid: Tensor) -> Tensor:
+        """Flow-matching loss per sample, over the rows that `valid` (batch, rows) marks."""
+        context = self._context(tokens, joints, memory).repeat(_NOISE_DRAWS, 1)
+        actions, valid = actions.repeat(_NOISE_DRAWS, 1, 1), valid.repeat(_NOISE_DRAWS, 1)
+        earliest = 0.8 / _DENOISING_STEPS
+        time = earliest + (1 - earliest) * torch.rand(len(actions), 1, device=actions.device)
+        noisy = torch.lerp(actions, torch.randn_like(actions), time[:, :, None])
+        # The velocity error times t: without that factor, the easy, nearly clean samples dominate.
+        error = (self._clean(context, noisy, time).float() - actions).square().mean(-1)
+        return (error * valid).mean(-1).unflatten(0, (_NOISE_DRAWS, -1)).mean(0)
+
+    def _context(self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor]) -> Tensor:
+        tokens = self.reader(tokens, memory)
+        glances = self.glance(tokens).transpose(-1, -2).softmax(-1) @ tokens
+        seen = torch.cat([tokens.mean(2, keepdim=True), glances], 2).flatten(1)
+        return self.trunk(self.from_images(seen).float() + self.from_joints(joints))
+
+    def _clean(self, context: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
+        """Predicting the chunk itself, not the velocity, spares the network from carrying the noise."""
+        # Scaled by how much signal it holds, so that pure noise is ignored from the start.
+        hint = self.from_noisy(noisy.flatten(1) * (1 - time))
+        features = context + hint + self.from_time(torch.cat([time, time * time], -1))
+        return self.denoiser(features).reshape(noisy.shape)

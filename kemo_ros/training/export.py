@@ -1,0 +1,80 @@
+"""Writes a trained policy as a bundle."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from kemo_ros.files import staged
+from kemo_ros.policy.compact import CompactPolicy
+from kemo_ros.policy.vision import GRID, IMAGE_PX, WIDTH, global_embedding
+from kemo_ros.runtime.bundle import ENCODER_GRAPH, FILES, FORMAT_VERSION, MANIFEST, POLICY_GRAPH, WEIGHTS, Manifest, sha256
+from kemo_ros.runtime.onnx_export import point_at_weights, trace
+
+
+class _EncoderGraph(nn.Module):
+    def __init__(self, policy: CompactPolicy) -> None:
+        super().__init__()
+        self.encoder = policy.encoder
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.encoder(images)
+        return tokens, global_embedding(tokens)
+
+
+class _PolicyGraph(nn.Module):
+    def __init__(self, policy: CompactPolicy, memory_names: list[str]) -> None:
+        super().__init__()
+        self.policy, self._memory_names = policy, memory_names
+
+    def forward(self, tokens: Tensor, joints: Tensor, noise: Tensor, *arrays: Tensor) -> dict[str, Tensor]:
+        memory = dict(zip(self._memory_names, arrays, strict=True))
+        return {"actions": self.policy(tokens, joints, memory, noise), **self.policy.reader.explain(tokens, memory)}
+
+
+def half_weights(module: nn.Module) -> dict[str, Tensor]:
+    return {
+        name: (tensor.half() if tensor.is_floating_point() else tensor).cpu().contiguous()
+        for name, tensor in module.state_dict().items()
+    }
+
+
+def export_bundle(policy: CompactPolicy, empty_memory: Mapping[str, np.ndarray], out: Path, **fields: Any) -> None:
+    """`fields` are the manifest's, less those the policy itself decides. The manifest is written last."""
+    policy = policy.cpu().eval()
+    with staged(out / WEIGHTS) as draft:
+        draft.write_bytes(save(half_weights(policy)))
+    cameras, joints = len(fields["cameras"]), len(fields["joints"])
+    inputs = {
+        "tokens": torch.zeros(1, cameras, GRID * GRID, WIDTH),
+        "joints": torch.zeros(1, joints),
+        "noise": torch.zeros(1, fields["chunk_rows"], joints),
+        **{name: torch.tensor(array)[None] for name, array in empty_memory.items()},
+    }
+    images = {"images": torch.zeros(2, IMAGE_PX, IMAGE_PX, 3, dtype=torch.uint8)}
+    graph = _PolicyGraph(policy, list(empty_memory))
+    graphs = {
+        ENCODER_GRAPH: trace(_EncoderGraph(policy), images, ["tokens", "embedding"], any_batch=True),
+        POLICY_GRAPH: trace(graph, inputs, list(graph(*inputs.values())), any_batch=False),
+    }
+    for name, model in graphs.items():
+        point_at_weights(model, out / WEIGHTS, prefix="policy.")
+        with staged(out / name) as draft:
+            onnx.save(model, draft)
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        policy="compact",
+        image_px=IMAGE_PX,
+        token_width=WIDTH,
+        visual_filter="encoder",
+        sha256={name: sha256(out / name) for name in FILES},
+        **fields,
+    )
+    with staged(out / MANIFEST) as draft:
+        draft.write_text(json.dumps(manifest.model_dump(), indent=2) + "\n")

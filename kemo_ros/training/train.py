@@ -1,0 +1,146 @@
+"""From a dataset to a bundle: get an encoder, freeze it, then train memory and policy on its tokens."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from kemo_ros.data.dataset import Dataset
+from kemo_ros.errors import FileError
+from kemo_ros.events.settings import to_steps
+from kemo_ros.files import require_unused
+from kemo_ros.memory.reader import Reader
+from kemo_ros.policy.compact import CompactPolicy
+from kemo_ros.policy.vision import WIDTH, CompactEncoder
+from kemo_ros.runtime.bundle import WEIGHTS
+from kemo_ros.training.config import TrainingConfig
+from kemo_ros.training.export import export_bundle, half_weights
+from kemo_ros.training.frame_cache import FrameCache
+from kemo_ros.training.histories import Histories
+from kemo_ros.training.optimise import check_resumable, optimise, pick_device
+from kemo_ros.training.samples import Samples
+
+_log = logging.getLogger(__name__)
+
+
+def train(dataset_root: Path, out: Path, config: TrainingConfig, encoder_folder: Path | None = None) -> None:
+    """Train or resume in `out`, then export there. Without `encoder_folder`, an encoder is learned first."""
+    samples = Samples(Dataset(dataset_root), config)
+    encoder = _load_encoder(encoder_folder) if encoder_folder else None
+    work = out / "training"
+    if not work.is_dir():
+        require_unused(out)
+    identity = {"dataset": samples.fingerprint, "encoder": _digest(encoder) if encoder else None, **config.model_dump()}
+    identity["memory"] = config.memory.spelled_out().model_dump()
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(work / "lock", blocking=False):
+            check_resumable(work / "policy.safetensors", identity)
+            encoder = encoder or _learn_encoder(samples, config, work, identity)
+            _train_policy(samples, encoder, config, out, identity)
+            shutil.rmtree(work / "cache")
+    except Timeout as error:
+        raise FileError(out, "another process is training into this folder") from error
+
+
+def _train_policy(
+    samples: Samples, encoder: CompactEncoder, config: TrainingConfig, out: Path, identity: dict[str, object]
+) -> None:
+    dataset, work, device = samples.dataset, out / "training", pick_device()
+    policy = _new_policy(samples, config.memory.reader, config.schedule.seed)
+    # Rounded as the bundle stores it, so that training sees the tokens that a rollout will.
+    policy.encoder.load_state_dict(half_weights(encoder))
+    policy.encoder.requires_grad_(False).eval()
+
+    def encode(images: np.ndarray) -> np.ndarray:
+        tokens = policy.encoder(torch.from_numpy(images).to(device).flatten(0, 1))
+        return tokens.unflatten(0, images.shape[:2]).half().cpu().numpy()
+
+    tokens = FrameCache(work / "cache" / f"tokens-{samples.cache_key}-{_digest(encoder)}.npy", samples, encode)
+    histories = Histories(samples, tokens, config, work)
+    per_episode = histories.keyframes / len(dataset.episodes)
+    _log.info("%d samples, %.1f keyframes an episode, training on %s", len(samples.frames), per_episode, device)
+
+    def loss_of(rng: np.random.Generator) -> Tensor:
+        frames = rng.choice(samples.frames, config.schedule.batch_size)
+        batch = _tensors({"tokens": tokens[frames], "weights": histories.weights[frames], **samples.batch(frames)})
+        weights = batch.pop("weights")
+        return (weights * policy.loss(memory=_tensors(histories.at(frames, rng)), **batch)).sum() / weights.sum()
+
+    optimise(policy, loss_of, config.schedule, work / "policy.safetensors", identity)
+    export_bundle(
+        policy,
+        histories.empty,
+        out,
+        robot=dataset.robot_type,
+        joints=dataset.joint_names,
+        units=dataset.joint_units,
+        cameras=tuple(dataset.cameras),
+        rate_hz=dataset.rate_hz,
+        chunk_rows=samples.chunk_rows,
+        replan_steps=to_steps(config.replan_s, dataset.rate_hz),
+        normalisation=samples.normalisation,
+        detector=histories.detector,
+        memory=config.memory.spelled_out(),
+        provenance={
+            "kemo_ros": version("kemo_ros"),
+            "instructions": sorted({episode.instruction for episode in dataset.episodes}),
+            "episodes": len(dataset.episodes),
+            "frames": len(samples.joints),
+            "training": identity,
+        },
+    )
+
+
+def _learn_encoder(samples: Samples, config: TrainingConfig, work: Path, identity: dict[str, object]) -> CompactEncoder:
+    """Train a whole policy with no memory, and keep its encoder."""
+    _log.info("no encoder given: learning one from the dataset first")
+    checkpoint, schedule = work / "encoder.safetensors", config.encoder_schedule
+    check_resumable(checkpoint, identity)
+    policy = _new_policy(samples, lambda _: Reader(), schedule.seed)
+    images = FrameCache(work / "cache" / f"images-{samples.cache_key}.npy", samples, lambda images: images)
+
+    def loss_of(rng: np.random.Generator) -> Tensor:
+        frames = rng.choice(samples.frames, schedule.batch_size)
+        batch = _tensors({"images": images[frames], **samples.batch(frames)})
+        tokens = policy.encoder(batch.pop("images").flatten(0, 1)).unflatten(0, (len(frames), -1))
+        return policy.loss(tokens, memory={}, **batch).mean()
+
+    optimise(policy, loss_of, schedule, checkpoint, identity)
+    return policy.encoder
+
+
+def _new_policy(samples: Samples, reader_of: Callable[[int], Reader], seed: int) -> CompactPolicy:
+    torch.manual_seed(seed)
+    dataset = samples.dataset
+    policy = CompactPolicy(reader_of(WIDTH), len(dataset.cameras), len(dataset.joint_names), samples.chunk_rows)
+    return policy.to(pick_device())
+
+
+def _load_encoder(folder: Path) -> CompactEncoder:
+    path, encoder = folder / WEIGHTS, CompactEncoder()
+    try:
+        weights = load_file(path)
+        encoder.load_state_dict({name: weights[f"encoder.{name}"] for name in encoder.state_dict()})
+    except FileNotFoundError as error:
+        raise FileError(path, "is missing") from error
+    except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+        raise FileError(path, "does not hold a compact encoder") from error
+    return encoder
+
+
+def _digest(encoder: CompactEncoder) -> str:
+    return hashlib.sha256(save(half_weights(encoder))).hexdigest()[:16]
+
+
+def _tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array).to(pick_device()).float() for name, array in arrays.items()}
