@@ -43,7 +43,8 @@ function(install_executable name destination module argument)
 endfunction()
 
 install_executable(kemo bin kemo_ros.cli.main "")
-foreach(node supervisor sim replay event_detector keyframe_memory policy controller reporter)
+foreach(node supervisor sim replay camera leader arms event_detector keyframe_memory policy controller recorder
+    reporter)
   install_executable(${node} lib/kemo_ros kemo_ros.nodes.main "'${node}'")
 endforeach()
 

@@ -42,7 +42,7 @@ lock: .venv/venv.done
 
 .venv/dev.done: .venv/venv.done $(BUILD_INPUTS)
 	@rm -f .venv/plain.done
-	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,dev]'
+	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,hardware,dev]'
 	@touch .venv/plain.done $@
 
 .venv/models.done: | .venv/dev.done

@@ -1,15 +1,21 @@
-"""The robot file: joints with their limits, cameras and rates."""
+"""The robot file: joints with their limits, rates, and the devices behind them."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from kemo_ros.errors import KemoError
+from kemo_ros.errors import KemoError, unknown
 from kemo_ros.resources import SHARE
 from kemo_ros.settings import Settings
+from kemo_ros.wiring.arm import ArmWiring
+from kemo_ros.wiring.camera import Camera
+from kemo_ros.wiring.dynamixel import DynamixelFollowerWiring, DynamixelLeaderWiring
+from kemo_ros.wiring.ros2_control import Ros2ControlWiring
+from kemo_ros.wiring.workspace import Workspace
+from kemo_ros.wiring.yam import YamFollowerWiring, YamLeaderWiring
 
 SIM_ROBOT = SHARE / "config" / "robots" / "sim.yaml"
 
@@ -28,41 +34,80 @@ class Joint(Settings):
     upper: float
     max_velocity: PositiveFloat
     max_acceleration: PositiveFloat
-    home: float
+    home: float  # where episodes start
+    park: float | None = None  # where the arm rests safely without power
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
         if not self.lower <= self.home <= self.upper:
             raise ValueError(f"{self.name} needs lower <= home <= upper")
+        if self.park is not None and not self.lower <= self.park <= self.upper:
+            raise ValueError(f"{self.name} needs lower <= park <= upper")
         return self
 
 
-class Camera(Settings):
-    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")  # becomes part of a topic name
-    width_px: PositiveInt = Field(le=4096)
-    height_px: PositiveInt = Field(le=4096)
+LeaderWiring = Annotated[DynamixelLeaderWiring | YamLeaderWiring, Field(discriminator="driver")]
+FollowerWiring = Annotated[
+    DynamixelFollowerWiring | YamFollowerWiring | Ros2ControlWiring, Field(discriminator="driver")
+]
 
 
 class Robot(Settings):
     format_version: Literal[1]
     name: str
-    driver: Literal["sim"]
+    driver: Literal["sim", "hardware"]
     step_rate_hz: PositiveInt = Field(default=30, le=200)
     control_rate_hz: PositiveInt = Field(default=240, le=1000)
     joints: tuple[Joint, ...] = Field(min_length=1)
     cameras: tuple[Camera, ...] = Field(min_length=1)
+    followers: tuple[FollowerWiring, ...] = ()
+    leaders: tuple[LeaderWiring, ...] = ()
+    workspace: Workspace | None = None
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        for names in (self.joint_names, self.camera_names):
+        for group in (self.joints, self.cameras, self.followers, self.leaders):
+            names = [member.name for member in group]
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"the name '{repeated[0]}' is used twice")
         return self
+
+    @model_validator(mode="after")
+    def _check_wiring(self) -> Self:
+        if mixed := [camera.name for camera in self.cameras if (camera.driver == "sim") != self.simulated]:
+            raise ValueError(f"camera '{mixed[0]}' and the robot must both have driver 'sim', or neither")
+        if self.simulated and (self.followers or self.leaders):
+            raise ValueError("a robot with driver 'sim' has no followers or leaders")
+        if not self.simulated:
+            self._check_covered("follower", self.followers)
+        if self.leaders:
+            self._check_covered("leader", self.leaders)
+        return self
+
+    def _check_covered(self, role: str, arms: Sequence[ArmWiring]) -> None:
+        wired = [name for arm in arms for name in arm.joints]
+        if strangers := [name for name in wired if name not in self.joint_names]:
+            raise ValueError(f"{role}s: {unknown('joint', strangers[0], self.joint_names)}")
+        for name in self.joint_names:
+            if wired.count(name) != 1:
+                raise ValueError(f"joint '{name}' needs exactly one {role}, and has {wired.count(name)}")
 
     @classmethod
     def load(cls, path: Path | None = None) -> Self:
         """Read a robot file; with no path, the simulator's."""
         return cls.read(path or SIM_ROBOT)
+
+    @property
+    def simulated(self) -> bool:
+        return self.driver == "sim"
+
+    @property
+    def identities(self) -> dict[str, str]:
+        """What tells this rig's cameras from any others."""
+        return {camera.name: camera.identity for camera in self.cameras}
+
+    def joints_of(self, arm: ArmWiring) -> tuple[Joint, ...]:
+        return tuple(self.joints[self.joint_names.index(name)] for name in arm.joints)
 
     @property
     def joint_names(self) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ class Settings(pydantic.BaseModel):
     def read(cls, path: Path) -> Self:
         """Load and validate a YAML or JSON file."""
         try:
-            return cls.model_validate(yaml.load(path.read_bytes(), _Loader))  # noqa: S506
+            return cls.model_validate(yaml.load(path.read_bytes(), _Loader))
         except OSError as error:
             raise FileError(path, error.strerror) from error
         except yaml.MarkedYAMLError as error:

@@ -23,6 +23,6 @@ joints:
   - {name: right_gripper, unit: opening, lower: 0, upper: 1, max_velocity: 4, max_acceleration: 60, home: 1}
 
 cameras:
-  - {name: overhead, width_px: 192, height_px: 192}
-  - {name: left_wrist, width_px: 192, height_px: 192}
-  - {name: right_wrist, width_px: 192, height_px: 192}
+  - {name: overhead, driver: sim, width_px: 192, height_px: 192}
+  - {name: left_wrist, driver: sim, width_px: 192, height_px: 192}
+  - {name: right_wrist, driver: sim, width_px: 192, height_px: 192}

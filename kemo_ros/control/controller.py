@@ -23,7 +23,7 @@ class Controller:
 
     def __init__(self, robot: Robot, position: np.ndarray, now_s: float) -> None:
         self._robot = robot
-        self._limiter = Limiter(robot.joints, position)
+        self._limiter = Limiter(robot, position)
         self._max_tick_s = _MAX_TICK_PERIODS / robot.control_rate_hz
         self._now_s = now_s
         self._chunk: Chunk | None = None

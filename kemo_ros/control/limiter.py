@@ -1,16 +1,15 @@
 """Position, velocity and acceleration limits, applied to every command."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from kemo_ros.robot import Joint
+from kemo_ros.robot import Robot
 
 
 class Limiter:
     """Follows a moving target as closely as the joints' limits allow, starting at rest."""
 
-    def __init__(self, joints: Sequence[Joint], position: np.ndarray) -> None:
+    def __init__(self, robot: Robot, position: np.ndarray) -> None:
+        joints = robot.joints
         self._lower = np.array([joint.lower for joint in joints])
         self._upper = np.array([joint.upper for joint in joints])
         self._max_velocity = np.array([joint.max_velocity for joint in joints])

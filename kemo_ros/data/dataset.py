@@ -49,7 +49,9 @@ class Dataset:
     def __init__(self, root: Path) -> None:
         self.root = root
         if not (root / INFO).is_file():
-            raise FileError(root, f"is not a LeRobot dataset: it has no {INFO}" if root.exists() else "does not exist")
+            raise FileError(
+                root, f"is not a LeRobot dataset: it has no {INFO}" if root.exists() else "does not exist"
+            )
         with _reading(root / INFO):
             self._info = json.loads((root / INFO).read_bytes())
             version, features = self._info["codebase_version"], self._info["features"]
@@ -75,7 +77,9 @@ class Dataset:
         """Feature keys by camera name. A camera that was declared but never filmed is left out."""
         cameras = {}
         for key in self._colour_keys:
-            paths = {episode.videos[key][0] for episode in self.episodes} if key in self._video_keys else set()
+            paths = (
+                {episode.videos[key][0] for episode in self.episodes} if key in self._video_keys else set()
+            )
             missing = sorted(path for path in paths if not path.is_file())
             if paths and len(missing) == len(paths):
                 _log.warning("%s: camera '%s' has no video files and is left out", self.root, key)
@@ -134,7 +138,9 @@ class Dataset:
         episodes = []
         for index, length, instruction in sorted(heads):
             place = {"episode_index": index, "episode_chunk": index // chunk_size}
-            videos = {key: (self._path("video_path", video_key=key, **place), 0.0) for key in self._video_keys}
+            videos = {
+                key: (self._path("video_path", video_key=key, **place), 0.0) for key in self._video_keys
+            }
             episodes.append(Episode(index, length, instruction, self._path("data_path", **place), videos))
         return episodes
 
@@ -145,7 +151,9 @@ class Dataset:
                 wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
                 episodes += [self._v3_episode(row) for row in file.read(wanted).to_pylist()]
         if len(episodes) < (total := self._info.get("total_episodes", 0)):
-            raise FileError(self.root / "meta" / "episodes", f"lists {len(episodes)} episodes, but {INFO} says {total}")
+            raise FileError(
+                self.root / "meta" / "episodes", f"lists {len(episodes)} episodes, but {INFO} says {total}"
+            )
         return sorted(episodes, key=lambda episode: episode.index)
 
     def _v3_episode(self, row: dict[str, Any]) -> Episode:

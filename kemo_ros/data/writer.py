@@ -100,7 +100,9 @@ class DatasetWriter:
     def finish(self) -> None:
         self._write_table("meta/episodes/chunk-000/file-000.parquet", pa.Table.from_pylist(self._episodes))
         tasks = pa.table({"task_index": [0], "task": [self._instruction]})
-        self._write_table("meta/tasks.parquet", tasks.replace_schema_metadata({"pandas": json.dumps(_TASKS_METADATA)}))
+        self._write_table(
+            "meta/tasks.parquet", tasks.replace_schema_metadata({"pandas": json.dumps(_TASKS_METADATA)})
+        )
         stats = {name: self._stats(name, np.concatenate(parts)) for name, parts in self._values.items()}
         (self._root / "meta" / "stats.json").write_text(json.dumps(stats, indent=2))
         info = {
@@ -139,7 +141,9 @@ class DatasetWriter:
 
     def _stats(self, name: str, values: np.ndarray) -> dict[str, list[Any]]:
         image = name in self._video_keys
-        rows = values.reshape(-1, 3, 1, 1) / 255 if image else values.reshape(len(values), -1).astype(np.float64)
+        rows = (
+            values.reshape(-1, 3, 1, 1) / 255 if image else values.reshape(len(values), -1).astype(np.float64)
+        )
         stats = {"min": rows.min(0), "max": rows.max(0), "mean": rows.mean(0), "std": rows.std(0)}
         stats |= zip(_QUANTILES, np.quantile(rows, list(_QUANTILES.values()), axis=0), strict=True)
         return {stat: figure.tolist() for stat, figure in stats.items()} | {"count": [len(rows)]}

@@ -25,7 +25,10 @@ class PolicyEpisode:
         self._world, self._policy, self._rng = task.world, policy, rng
         self._run, manifest, encoder = Lockstep(task), policy.manifest, policy.encoder
         self._detector: EventDetector[Poses] = EventDetector(
-            manifest.detector, manifest.rate_hz, manifest.joints, lambda poses: encoder.embedding(self._images(poses))
+            manifest.detector,
+            manifest.rate_hz,
+            manifest.joints,
+            lambda poses: encoder.embedding(self._images(poses)),
         )
         self.writer = manifest.memory.method().writer(
             lambda poses: encoder.tokens(self._images(poses)), len(manifest.cameras), manifest.token_width

@@ -55,4 +55,9 @@ def _play(task_name: str, model: Path | None, engine: str, stream: int, seed: in
         for _ in play_expert(task, seed, stream, shoves=False):
             pass
     progress = task.progress
-    return Outcome(seed, progress.success, progress.stages, "" if progress.success else progress.failure or "stopped early")
+    return Outcome(
+        seed,
+        progress.success,
+        progress.stages,
+        "" if progress.success else progress.failure or "stopped early",
+    )

@@ -16,7 +16,9 @@ _NOISE_DRAWS = 2  # per observation in training, as the context costs far more t
 
 class _Block(nn.Sequential):
     def __init__(self) -> None:
-        super().__init__(nn.LayerNorm(_HIDDEN), nn.Linear(_HIDDEN, 2 * _HIDDEN), nn.SiLU(), nn.Linear(2 * _HIDDEN, _HIDDEN))
+        super().__init__(
+            nn.LayerNorm(_HIDDEN), nn.Linear(_HIDDEN, 2 * _HIDDEN), nn.SiLU(), nn.Linear(2 * _HIDDEN, _HIDDEN)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return features + super().forward(features)
@@ -46,7 +48,9 @@ class CompactPolicy(nn.Module):
             actions = actions + (self._clean(context, actions, time) - actions) / remaining
         return actions
 
-    def loss(self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], actions: Tensor, valid: Tensor) -> Tensor:
+    def loss(
+        self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], actions: Tensor, valid: Tensor
+    ) -> Tensor:
         """Flow-matching loss per sample, over the rows that `valid` (batch, rows) marks."""
         context = self._context(tokens, joints, memory).repeat(_NOISE_DRAWS, 1)
         actions, valid = actions.repeat(_NOISE_DRAWS, 1, 1), valid.repeat(_NOISE_DRAWS, 1)

@@ -19,7 +19,9 @@ def global_embedding(tokens: Array) -> Array:
 
 
 def _conv(channels_in: int, channels_out: int, kernel: int, stride: int) -> nn.Sequential:
-    conv = nn.Conv2d(channels_in, channels_out, kernel, stride, (kernel - 1) // 2 if kernel % 2 else 0, bias=False)
+    conv = nn.Conv2d(
+        channels_in, channels_out, kernel, stride, (kernel - 1) // 2 if kernel % 2 else 0, bias=False
+    )
     return nn.Sequential(conv, nn.BatchNorm2d(channels_out), nn.ReLU(inplace=True))
 
 
@@ -29,7 +31,11 @@ class CompactEncoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.patches = nn.Sequential(
-            _conv(3, 32, 4, 4), _conv(32, 64, 3, 2), _conv(64, 64, 3, 1), _conv(64, 96, 3, 2), _conv(96, WIDTH, 3, 1)
+            _conv(3, 32, 4, 4),
+            _conv(32, 64, 3, 2),
+            _conv(64, 64, 3, 1),
+            _conv(64, 96, 3, 2),
+            _conv(96, WIDTH, 3, 1),
         )
         self.scene = nn.Sequential(
             nn.Linear(GRID * GRID * WIDTH, 256), nn.LayerNorm(256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()

@@ -47,7 +47,9 @@ class Manifest(Settings):
     @classmethod
     def _check_version(cls, values: Any) -> Any:
         if isinstance(values, dict) and values.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise ValueError(f"format {values['format_version']} is not one this release reads; upgrade kemo_ros")
+            raise ValueError(
+                f"format {values['format_version']} is not one this release reads; upgrade kemo_ros"
+            )
         return values
 
     @model_validator(mode="after")
@@ -79,7 +81,9 @@ class Bundle:
     def load(cls, folder: Path) -> Self:
         """Open a bundle, checking every file against the manifest."""
         if not (folder / MANIFEST).is_file():
-            raise FileError(folder, f"is not a model: it has no {MANIFEST}" if folder.exists() else "does not exist")
+            raise FileError(
+                folder, f"is not a model: it has no {MANIFEST}" if folder.exists() else "does not exist"
+            )
         manifest = Manifest.read(folder / MANIFEST)
         for name in FILES:
             if not (folder / name).is_file():
@@ -100,7 +104,10 @@ class Bundle:
             cause = f"only the {'robot' if differing[0] in units else 'model'} has joint '{differing[0]}'"
         elif missing := [name for name in manifest.cameras if name not in robot.camera_names]:
             cause = f"it needs a camera named '{missing[0]}'"
-        elif manifest.units and (robot_units := tuple(units[name] for name in manifest.joints)) != manifest.units:
+        elif (
+            manifest.units
+            and (robot_units := tuple(units[name] for name in manifest.joints)) != manifest.units
+        ):
             cause = f"its joints are in {', '.join(manifest.units)}, the robot's in {', '.join(robot_units)}"
         elif manifest.rate_hz != robot.step_rate_hz:
             cause = f"it runs at {manifest.rate_hz:g} Hz, the robot at {robot.step_rate_hz} Hz"

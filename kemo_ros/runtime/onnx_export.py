@@ -15,7 +15,9 @@ from onnx import TensorProto, helper
 from torch import Tensor, nn
 
 
-def trace(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], any_batch: bool) -> onnx.ModelProto:
+def trace(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], any_batch: bool
+) -> onnx.ModelProto:
     """Export unoptimised, so that weights keep their names and values. Engines optimise on loading."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     shapes: Any = [{0: "batch"}] * len(inputs) if any_batch else None
@@ -54,9 +56,17 @@ def point_at_weights(model: onnx.ModelProto, weights: Path, prefix: str) -> None
             continue
         first, last = entry["data_offsets"]
         casts.append(helper.make_node("Cast", [f"{tensor.name}.f16"], [tensor.name], to=TensorProto.FLOAT))
-        tensor.name, tensor.data_type, tensor.data_location = casts[-1].input[0], TensorProto.FLOAT16, TensorProto.EXTERNAL
+        tensor.name, tensor.data_type, tensor.data_location = (
+            casts[-1].input[0],
+            TensorProto.FLOAT16,
+            TensorProto.EXTERNAL,
+        )
         tensor.ClearField("raw_data")
-        for key, value in {"location": weights.name, "offset": 8 + header_bytes + first, "length": last - first}.items():
+        for key, value in {
+            "location": weights.name,
+            "offset": 8 + header_bytes + first,
+            "length": last - first,
+        }.items():
             tensor.external_data.add(key=key, value=str(value))
     nodes = [*casts, *model.graph.node]
     del model.graph.node[:]

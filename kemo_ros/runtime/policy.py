@@ -28,7 +28,9 @@ class Policy:
         self.manifest = manifest = bundle.manifest
         self.encoder = load_encoder(bundle, engine)
         self.engine = Engine(bundle.folder / POLICY_GRAPH, engine)
-        writer = manifest.memory.method().writer(self.encoder.tokens, len(manifest.cameras), manifest.token_width)
+        writer = manifest.memory.method().writer(
+            self.encoder.tokens, len(manifest.cameras), manifest.token_width
+        )
         images = np.zeros((len(manifest.cameras), manifest.image_px, manifest.image_px, 3), np.uint8)
         self.plan(np.zeros(len(manifest.joints)), images, writer.recall, np.random.default_rng(0))
 
@@ -40,7 +42,9 @@ class Policy:
             "noise": rng.standard_normal((self.manifest.chunk_rows, len(joints)), np.float32),
             **recall.arrays,
         }
-        outputs = {name: value[0] for name, value in self.engine.run({k: v[None] for k, v in inputs.items()}).items()}
+        outputs = {
+            name: value[0] for name, value in self.engine.run({k: v[None] for k, v in inputs.items()}).items()
+        }
         return Plan(
             normalisation.positions(outputs["actions"], joints),
             outputs.get("attention", np.zeros(0))[: len(recall.keyframe_ids)],

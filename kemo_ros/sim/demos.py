@@ -30,7 +30,9 @@ def record_demos(task_name: str, out: Path, episodes: int, seed: int, workers: i
     return writer.frames
 
 
-def _record(task_name: str, root: Path, seed: int, episode: int) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+def _record(
+    task_name: str, root: Path, seed: int, episode: int
+) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
     robot = Robot.load()
     task = find_task(task_name)(robot)
     for attempt in range(_TRIES):

@@ -49,7 +49,9 @@ class Expert:
         """Advance one step towards the current goals and return the joint targets."""
         self._update_shove()
         for arm, home_m in enumerate(self._homes_m):
-            wanted = self._wanted_velocity(self._tools_m[arm], self._goals_m.get(arm, home_m), arm in self._goals_m)
+            wanted = self._wanted_velocity(
+                self._tools_m[arm], self._goals_m.get(arm, home_m), arm in self._goals_m
+            )
             change = _shortened(wanted - self._velocities_m_s[arm], _MAX_ACCELERATION_M_S2 * self._dt_s)
             self._velocities_m_s[arm] += change
         self._tools_m += (self._velocities_m_s + self._shove_m_s * self.perturbed) * self._dt_s

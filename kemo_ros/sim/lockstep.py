@@ -53,5 +53,7 @@ def play_expert(task: Task, seed: int, stream: int, shoves: bool) -> Iterator[Ex
         previous, target = target, expert.targets()
         # A third row keeps the chunk alive to the end of the step, whatever the rounding.
         rows = np.array([previous, target, 2 * target - previous])
-        run.controller.submit(Chunk(run.time_s, run.period_s, rows), task.world.robot.joint_names, blend_s=0.0)
+        run.controller.submit(
+            Chunk(run.time_s, run.period_s, rows), task.world.robot.joint_names, blend_s=0.0
+        )
         run.advance()

@@ -96,7 +96,10 @@ def _draw(
     owners = np.zeros((height, width), np.int32)
     for geom in range(len(is_box)):
         left, right, bottom, top = _bounds(origins[geom], turns[geom], halves[geom])
-        first, last = max(int(width / 2 + left * focal_px), 0), min(int(width / 2 + right * focal_px) + 1, width)
+        first, last = (
+            max(int(width / 2 + left * focal_px), 0),
+            min(int(width / 2 + right * focal_px) + 1, width),
+        )
         if first >= last:
             continue
         box, turn = is_box[geom], turns[geom]
@@ -116,7 +119,11 @@ def _draw(
                     near_x, far_x = _slab(ox, dx, hx)
                     near_y, far_y = _slab(oy, dy, hy)
                     lit_x, lit_y = (-lx if dx > 0 else lx), (-ly if dy > 0 else ly)
-                    near, far, lit = max(near_x, near_y), min(far_x, far_y), lit_x if near_x > near_y else lit_y
+                    near, far, lit = (
+                        max(near_x, near_y),
+                        min(far_x, far_y),
+                        lit_x if near_x > near_y else lit_y,
+                    )
                 else:
                     a, b = dx * dx + dy * dy, ox * dx + oy * dy
                     square = b * b - a * (ox * ox + oy * oy - hx * hx)

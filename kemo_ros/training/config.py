@@ -23,7 +23,9 @@ class TrainingConfig(Settings):
     chunk_s: float = Field(default=0.8, gt=0, le=10)
     replan_s: PositiveFloat = 0.3
     sample_every_s: PositiveFloat = 0.1  # neighbouring frames teach little and cost as much
-    keyframe_delay_s: NonNegativeFloat = 0.3  # a keyframe reaches the policy up to this long after confirmation
+    keyframe_delay_s: NonNegativeFloat = (
+        0.3  # a keyframe reaches the policy up to this long after confirmation
+    )
     schedule: Schedule = Field(default_factory=Schedule)
     # Used only when no encoder is given and one is learned from the dataset.
     encoder_schedule: Schedule = Field(default_factory=lambda: Schedule(steps=10_000, batch_size=32))

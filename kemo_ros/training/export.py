@@ -14,7 +14,16 @@ from torch import Tensor, nn
 from kemo_ros.files import staged
 from kemo_ros.policy.compact import CompactPolicy
 from kemo_ros.policy.vision import GRID, IMAGE_PX, WIDTH, global_embedding
-from kemo_ros.runtime.bundle import ENCODER_GRAPH, FILES, FORMAT_VERSION, MANIFEST, POLICY_GRAPH, WEIGHTS, Manifest, sha256
+from kemo_ros.runtime.bundle import (
+    ENCODER_GRAPH,
+    FILES,
+    FORMAT_VERSION,
+    MANIFEST,
+    POLICY_GRAPH,
+    WEIGHTS,
+    Manifest,
+    sha256,
+)
 from kemo_ros.runtime.onnx_export import point_at_weights, trace
 
 
@@ -35,7 +44,10 @@ class _PolicyGraph(nn.Module):
 
     def forward(self, tokens: Tensor, joints: Tensor, noise: Tensor, *arrays: Tensor) -> dict[str, Tensor]:
         memory = dict(zip(self._memory_names, arrays, strict=True))
-        return {"actions": self.policy(tokens, joints, memory, noise), **self.policy.reader.explain(tokens, memory)}
+        return {
+            "actions": self.policy(tokens, joints, memory, noise),
+            **self.policy.reader.explain(tokens, memory),
+        }
 
 
 def half_weights(module: nn.Module) -> dict[str, Tensor]:
@@ -45,7 +57,9 @@ def half_weights(module: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def export_bundle(policy: CompactPolicy, empty_memory: Mapping[str, np.ndarray], out: Path, **fields: Any) -> None:
+def export_bundle(
+    policy: CompactPolicy, empty_memory: Mapping[str, np.ndarray], out: Path, **fields: Any
+) -> None:
     """`fields` are the manifest's, less those the policy itself decides. The manifest is written last."""
     policy = policy.cpu().eval()
     with staged(out / WEIGHTS) as draft:

@@ -30,7 +30,9 @@ class FrameCache:
     def __getitem__(self, frames: np.ndarray | int) -> np.ndarray:
         return np.asarray(self._values[np.searchsorted(self._frames, frames)])
 
-    def _fill(self, path: Path, samples: Samples, convert: Callable[[np.ndarray], np.ndarray], label: str) -> None:
+    def _fill(
+        self, path: Path, samples: Samples, convert: Callable[[np.ndarray], np.ndarray], label: str
+    ) -> None:
         blank = convert(np.zeros((1, len(samples.dataset.cameras), IMAGE_PX, IMAGE_PX, 3), np.uint8))
         shape = (len(self._frames), *blank.shape[1:])
         offset = np.lib.format.open_memmap(path, "w+", blank.dtype, shape).offset
@@ -42,7 +44,11 @@ class FrameCache:
                 file.seek(offset + int(first) * blank.nbytes)
                 for row in range(first, last, _BATCH_FRAMES):
                     indices = self._frames[row : min(row + _BATCH_FRAMES, last)] - span.start
-                    file.write(convert(np.array([frames.fitted(int(index), IMAGE_PX) for index in indices])).tobytes())
+                    file.write(
+                        convert(
+                            np.array([frames.fitted(int(index), IMAGE_PX) for index in indices])
+                        ).tobytes()
+                    )
 
         pool = ThreadPoolExecutor(os.cpu_count())
         try:

@@ -24,7 +24,10 @@ class Histories:
 
         self.detector = config.detector
         if "min_visual_change" not in config.detector.model_fields_set:
-            peaks = ([global_embedding(encode(span.start + step)) for step in span.candidates] for span in samples.spans)
+            peaks = (
+                [global_embedding(encode(span.start + step)) for step in span.candidates]
+                for span in samples.spans
+            )
             self.detector = calibrate(config.detector, peaks)
         self._max_delay_steps = round(config.keyframe_delay_s * dataset.rate_hz)
         self._episode_starts = np.array([span.start for span in samples.spans])

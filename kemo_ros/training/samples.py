@@ -42,14 +42,18 @@ class Samples:
         for episode in dataset.episodes:
             joints, frames = dataset.joints(episode), np.arange(episode.length)
             actions = by_name(dataset.actions(episode), dataset.action_names, names)
-            candidates = [event.step for event in label_episode(config.detector, rate_hz, names, joints, None)]
+            candidates = [
+                event.step for event in label_episode(config.detector, rate_hz, names, joints, None)
+            ]
             self.spans.append(Span(episode, start, candidates))
             # A chunk is worth imitating only up to the next deliberate disturbance.
             disturbed = np.where(dataset.perturbed(episode), frames, episode.length + self.chunk_rows)
             clean_rows = np.minimum.accumulate(disturbed[::-1])[::-1] - frames
             parts.append((joints, actions, clean_rows, np.full(episode.length, start + episode.length - 1)))
             start += episode.length
-        self.joints, self._actions, self._clean_rows, self._last_frame = map(np.concatenate, zip(*parts, strict=True))
+        self.joints, self._actions, self._clean_rows, self._last_frame = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
         every = np.arange(0, start, to_steps(config.sample_every_s, rate_hz))
         self.frames = every[self._clean_rows[every] > 0]
         if not len(self.frames):
@@ -64,7 +68,12 @@ class Samples:
     @property
     def cache_key(self) -> str:
         """Changes whenever other images would be needed."""
-        needs = (self.fingerprint, self.frames.tolist(), [span.candidates for span in self.spans], self.dataset.cameras)
+        needs = (
+            self.fingerprint,
+            self.frames.tolist(),
+            [span.candidates for span in self.spans],
+            self.dataset.cameras,
+        )
         return hashlib.sha256(repr(needs).encode()).hexdigest()[:16]
 
     def batch(self, frames: np.ndarray) -> dict[str, np.ndarray]:
@@ -77,7 +86,9 @@ class Samples:
 
     def _chunks(self, frames: np.ndarray) -> np.ndarray:
         """Past an episode's end, its last action is held."""
-        return self._actions[np.minimum(frames[:, None] + np.arange(self.chunk_rows), self._last_frame[frames, None])]
+        return self._actions[
+            np.minimum(frames[:, None] + np.arange(self.chunk_rows), self._last_frame[frames, None])
+        ]
 
 
 def _check_trainable(dataset: Dataset) -> None:

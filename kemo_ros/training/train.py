@@ -39,7 +39,11 @@ def train(dataset_root: Path, out: Path, config: TrainingConfig, encoder_folder:
     work = out / "training"
     if not work.is_dir():
         require_unused(out)
-    identity = {"dataset": samples.fingerprint, "encoder": _digest(encoder) if encoder else None, **config.model_dump()}
+    identity = {
+        "dataset": samples.fingerprint,
+        "encoder": _digest(encoder) if encoder else None,
+        **config.model_dump(),
+    }
     identity["memory"] = config.memory.spelled_out().model_dump()
     work.mkdir(parents=True, exist_ok=True)
     try:
@@ -65,16 +69,24 @@ def _train_policy(
         tokens = policy.encoder(torch.from_numpy(images).to(device).flatten(0, 1))
         return tokens.unflatten(0, images.shape[:2]).half().cpu().numpy()
 
-    tokens = FrameCache(work / "cache" / f"tokens-{samples.cache_key}-{_digest(encoder)}.npy", samples, encode)
+    tokens = FrameCache(
+        work / "cache" / f"tokens-{samples.cache_key}-{_digest(encoder)}.npy", samples, encode
+    )
     histories = Histories(samples, tokens, config, work)
     per_episode = histories.keyframes / len(dataset.episodes)
-    _log.info("%d samples, %.1f keyframes an episode, training on %s", len(samples.frames), per_episode, device)
+    _log.info(
+        "%d samples, %.1f keyframes an episode, training on %s", len(samples.frames), per_episode, device
+    )
 
     def loss_of(rng: np.random.Generator) -> Tensor:
         frames = rng.choice(samples.frames, config.schedule.batch_size)
-        batch = _tensors({"tokens": tokens[frames], "weights": histories.weights[frames], **samples.batch(frames)})
+        batch = _tensors(
+            {"tokens": tokens[frames], "weights": histories.weights[frames], **samples.batch(frames)}
+        )
         weights = batch.pop("weights")
-        return (weights * policy.loss(memory=_tensors(histories.at(frames, rng)), **batch)).sum() / weights.sum()
+        return (
+            weights * policy.loss(memory=_tensors(histories.at(frames, rng)), **batch)
+        ).sum() / weights.sum()
 
     optimise(policy, loss_of, config.schedule, work / "policy.safetensors", identity)
     export_bundle(
@@ -101,7 +113,9 @@ def _train_policy(
     )
 
 
-def _learn_encoder(samples: Samples, config: TrainingConfig, work: Path, identity: dict[str, object]) -> CompactEncoder:
+def _learn_encoder(
+    samples: Samples, config: TrainingConfig, work: Path, identity: dict[str, object]
+) -> CompactEncoder:
     """Train a whole policy with no memory, and keep its encoder."""
     _log.info("no encoder given: learning one from the dataset first")
     checkpoint, schedule = work / "encoder.safetensors", config.encoder_schedule
@@ -122,7 +136,9 @@ def _learn_encoder(samples: Samples, config: TrainingConfig, work: Path, identit
 def _new_policy(samples: Samples, reader_of: Callable[[int], Reader], seed: int) -> CompactPolicy:
     torch.manual_seed(seed)
     dataset = samples.dataset
-    policy = CompactPolicy(reader_of(WIDTH), len(dataset.cameras), len(dataset.joint_names), samples.chunk_rows)
+    policy = CompactPolicy(
+        reader_of(WIDTH), len(dataset.cameras), len(dataset.joint_names), samples.chunk_rows
+    )
     return policy.to(pick_device())
 
 

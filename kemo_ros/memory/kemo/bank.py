@@ -27,7 +27,9 @@ class Bank(Writer[Frame]):
     repeat the newest keyframe and are 0 in the mask.
     """
 
-    def __init__(self, encode: Callable[[Frame], np.ndarray], slots: int, grid: int, cameras: int, width: int) -> None:
+    def __init__(
+        self, encode: Callable[[Frame], np.ndarray], slots: int, grid: int, cameras: int, width: int
+    ) -> None:
         self._encode, self._slots, self._grid = encode, slots, grid
         self._kept: deque[tuple[int, np.ndarray]] = deque(maxlen=slots)
         bank = np.zeros((cameras, slots, grid * grid, width), np.float32)

@@ -37,7 +37,10 @@ class GatedFusion(Reader):
         weights = (query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5 + bias).softmax(-1)
         per_slot = weights.mean((1, 2)).unflatten(0, tokens.shape[:2]).mean(1)
         attention = per_slot.unflatten(-1, (len(self.slot_embedding), -1)).sum(-1)
-        return {"attention": attention * memory["mask"], "gate": self._read(tokens, memory)[1].mean((1, 2, 3))}
+        return {
+            "attention": attention * memory["mask"],
+            "gate": self._read(tokens, memory)[1].mean((1, 2, 3)),
+        }
 
     def _read(self, tokens: Tensor, memory: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         parts = self._project(tokens, memory)

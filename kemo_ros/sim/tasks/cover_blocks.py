@@ -49,7 +49,11 @@ class CoverBlocks(Task):
         yield from expert.rest()
         for lane, onto in _MOVES:
             yield from expert.move(
-                _ARMS[lane], f"cover{lane}", props.COVER_GRIP_HEIGHT_M, props.COVER_GRIP_OPENING, f"{onto}{lane}"
+                _ARMS[lane],
+                f"cover{lane}",
+                props.COVER_GRIP_HEIGHT_M,
+                props.COVER_GRIP_OPENING,
+                f"{onto}{lane}",
             )
 
     def _stands_on(self, lane: int, onto: str, lifted_m: float = 0.003) -> bool:

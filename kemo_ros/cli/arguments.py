@@ -1,0 +1,39 @@
+"""Argument types and flags that several commands share."""
+
+import argparse
+import math
+from pathlib import Path
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 to {2**31 - 1}")
+    return int(text)
+
+
+def index(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 0 to {2**31 - 1}")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a time above 0")
+    return float(text)
+
+
+def path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text).expanduser()
+
+
+def add_engine(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine", default="auto", help="auto (default), onnxruntime-cuda or onnxruntime-cpu"
+    )
+
+
+def add_task(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", default="cover-blocks", help="simulated task (default: %(default)s)")

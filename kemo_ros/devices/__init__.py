@@ -1,0 +1,1 @@
+"""Hardware, without ROS. A driver is a folder whose modules `leader`, `follower` and `camera` are optional."""

@@ -1,0 +1,29 @@
+"""Finds a device's driver by the name in the robot file.
+
+`devices/<driver>/<role>.py` defines `DEVICE(wiring, robot, calibration)` and `examine(wiring, robot, calibration)`,
+which lists Findings and moves nothing. If it needs calibrating, it also defines
+`calibrate(wiring, robot, calibration, ask)`, where `ask(prompt)` waits for the user.
+"""
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+from kemo_ros.robot import Robot
+from kemo_ros.wiring.arm import ArmWiring
+from kemo_ros.wiring.camera import Camera
+
+Role = Literal["leader", "follower", "camera"]
+
+
+def driver(role: Role, wiring: ArmWiring | Camera) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{wiring.driver}.{role}")
+
+
+def calibration_path(robot_file: Path, role: Role, name: str) -> Path:
+    return robot_file.with_suffix(".calibration") / f"{role}_{name}.yaml"
+
+
+def open_device(role: Role, wiring: ArmWiring | Camera, robot: Robot, robot_file: Path) -> Any:
+    return driver(role, wiring).DEVICE(wiring, robot, calibration_path(robot_file, role, wiring.name))
