@@ -11,7 +11,7 @@ from kemo_ros.errors import KemoError, unknown
 from kemo_ros.resources import SHARE
 from kemo_ros.settings import Settings
 from kemo_ros.wiring.arm import ArmWiring
-from kemo_ros.wiring.camera import Camera
+from kemo_ros.wiring.camera import Camera, check_distinct
 from kemo_ros.wiring.dynamixel import DynamixelFollowerWiring, DynamixelLeaderWiring
 from kemo_ros.wiring.ros2_control import Ros2ControlWiring
 from kemo_ros.wiring.workspace import Workspace
@@ -76,6 +76,7 @@ class Robot(Settings):
     def _check_wiring(self) -> Self:
         if mixed := [camera.name for camera in self.cameras if (camera.driver == "sim") != self.simulated]:
             raise ValueError(f"camera '{mixed[0]}' and the robot must both have driver 'sim', or neither")
+        check_distinct(self.cameras)
         if self.simulated and (self.followers or self.leaders):
             raise ValueError("a robot with driver 'sim' has no followers or leaders")
         if not self.simulated:
