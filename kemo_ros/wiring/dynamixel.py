@@ -1,13 +1,55 @@
-"""Dynamixel leaders and followers."""
+"""Dynamixel leaders and followers.
 
-from typing import Literal
+A GELLO leader for a YAM:
+
+    - name: left
+      driver: dynamixel
+      port: /dev/serial/by-id/usb-FTDI_USB__-__Serial_Converter_XXXXXXXX-if00-port0
+      baud_rate: 57600
+      joints: [left_joint1, left_joint2, left_joint3, left_joint4, left_joint5, left_joint6, left_gripper]
+      ids: [1, 2, 3, 4, 5, 6, 7]
+      reversed: [2, 3, 4]
+"""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
 
 from kemo_ros.wiring.arm import ArmWiring
 
+ServoId = Annotated[int, Field(ge=0, le=252, strict=True)]
+BaudRate = Literal[9600, 57600, 115200, 1000000, 2000000, 3000000, 4000000]
 
-class DynamixelLeaderWiring(ArmWiring):
+
+class DynamixelWiring(ArmWiring):
     driver: Literal["dynamixel"]
+    port: str = Field(min_length=1)
+    baud_rate: BaudRate = 1000000
+    ids: tuple[ServoId, ...]  # one for each joint
+    reversed: tuple[ServoId, ...] = ()  # servos that count down as their joint's angle goes up
+    shadows: dict[ServoId, ServoId] = Field(default_factory=dict)  # a joint's servo: its second servo
+    # What every servo reads at angle 0, on an arm built that way. Otherwise calibration finds each zero.
+    zero_ticks: int | None = Field(default=None, ge=0, le=4095)
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        if len(self.ids) != len(self.joints):
+            raise ValueError(f"{len(self.ids)} ids for {len(self.joints)} joints")
+        if repeated := [servo for servo in self.all_ids if self.all_ids.count(servo) > 1]:
+            raise ValueError(f"the id {repeated[0]} is used twice")
+        for key, servos in (("reversed", self.reversed), ("shadows", self.shadows)):
+            if strangers := [servo for servo in servos if servo not in self.ids]:
+                raise ValueError(f"{key} names servo {strangers[0]}, which is not in ids")
+        return self
+
+    @property
+    def all_ids(self) -> tuple[int, ...]:
+        return (*self.ids, *self.shadows.values())
 
 
-class DynamixelFollowerWiring(ArmWiring):
-    driver: Literal["dynamixel"]
+class DynamixelLeaderWiring(DynamixelWiring):
+    pass
+
+
+class DynamixelFollowerWiring(DynamixelWiring):
+    gripper_current_ma: PositiveInt = 500  # sets how hard it grips
