@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,11 +14,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE
+from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, progress_path
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import inside
 
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
+_PARSER_ERRORS = (
+    OSError,
+    EOFError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    IndexError,
+    ArithmeticError,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+)
 _log = logging.getLogger(__name__)
 
 
@@ -31,7 +43,7 @@ class Episode:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """Report whatever a malformed file makes its parser raise as an error that names the file."""
     try:
         yield
@@ -39,8 +51,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise FileError(path, "is missing") from error
     except KeyError as error:
         raise FileError(path, f"has no entry {error}") from error
-    except (OSError, ValueError, TypeError, AttributeError, IndexError, pa.ArrowException) as error:
-        raise FileError(path, f"is damaged: {str(error).splitlines()[0]}") from error
+    except _PARSER_ERRORS as error:
+        raise FileError(path, "is damaged: " + str(error).partition("\n")[0]) from error
 
 
 class Dataset:
@@ -52,7 +64,7 @@ class Dataset:
             raise FileError(
                 root, f"is not a LeRobot dataset: it has no {INFO}" if root.exists() else "does not exist"
             )
-        with _reading(root / INFO):
+        with reading(root / INFO):
             self._info = json.loads((root / INFO).read_bytes())
             version, features = self._info["codebase_version"], self._info["features"]
             if version not in _VERSIONS:
@@ -67,6 +79,11 @@ class Dataset:
             self.action_names = _names(features[ACTION]) if ACTION in features else ()
             keys = [key for key, feature in features.items() if feature["dtype"] in ("video", "image")]
             self._video_keys = [key for key in keys if features[key]["dtype"] == "video"]
+            self.identities = {
+                key.removeprefix(IMAGE_PREFIX): str(features[key]["identity"])
+                for key in keys
+                if "identity" in features[key]  # ours, like the units
+            }
             self.episodes = self._list_v3() if version == "v3.0" else self._list_v2()
             self._colour_keys = [key for key in keys if not _is_depth(features[key])]
         if not self.episodes:
@@ -109,7 +126,7 @@ class Dataset:
 
     def column(self, episode: Episode, name: str) -> pa.Array:
         """An episode's rows of one column."""
-        with _reading(episode.table):
+        with reading(episode.table):
             column, owners = _read_column(episode.table, episode.table.stat().st_mtime_ns, name)
             first, last = np.searchsorted(owners, [episode.index, episode.index + 1])
         if last - first != episode.length:
@@ -119,7 +136,7 @@ class Dataset:
 
     def _vectors(self, episode: Episode, name: str, names: Sequence[str]) -> np.ndarray:
         column = self.column(episode, name)
-        with _reading(episode.table):
+        with reading(episode.table):
             flat = column.flatten() if pa.types.is_nested(column.type) else column
             values = flat.to_numpy(zero_copy_only=False).astype(np.float64)
         if len(values) != episode.length * len(names):
@@ -132,7 +149,7 @@ class Dataset:
 
     def _list_v2(self) -> list[Episode]:
         path, chunk_size = self.root / "meta" / "episodes.jsonl", self._info["chunks_size"]
-        with _reading(path):
+        with reading(path):
             rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
             heads = [_head(row) for row in rows]
         episodes = []
@@ -147,10 +164,13 @@ class Dataset:
     def _list_v3(self) -> list[Episode]:
         episodes = []
         for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
-            with _reading(path), pq.ParquetFile(path) as file:
+            with reading(path), pq.ParquetFile(path) as file:
                 wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
                 episodes += [self._v3_episode(row) for row in file.read(wanted).to_pylist()]
-        if len(episodes) < (total := self._info.get("total_episodes", 0)):
+        total = self._info.get("total_episodes", 0)
+        if len(episodes) == total + 1 and (self.root / progress_path(total)).exists():
+            episodes.pop()  # a save under way, or cut short: info.json is what commits it
+        if len(episodes) < total:
             raise FileError(
                 self.root / "meta" / "episodes", f"lists {len(episodes)} episodes, but {INFO} says {total}"
             )
@@ -170,7 +190,7 @@ class Dataset:
         return Episode(*_head(row), self._path("data_path", **place("data")), videos)
 
     def _path(self, template: str, **fields: object) -> Path:
-        with _reading(self.root / INFO):
+        with reading(self.root / INFO):
             return inside(self.root, self._info[template].format(**fields))
 
 

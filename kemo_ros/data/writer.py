@@ -1,159 +1,181 @@
-"""Writes a LeRobot v3.0 dataset, with one table and one video per camera for each episode."""
+"""Appends episodes to a LeRobot v3.0 dataset, which is whole at every instant.
+
+An episode's files are drafted out of sight, then moved in so that each refers only to files already
+there. Replacing info.json commits the episode. No saved episode's file is ever opened again.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
+import filelock
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from kemo_ros.data.layout import ACTION, DATA_PATH, FILES_PER_CHUNK, IMAGE_PREFIX, INFO, STATE, VIDEO_PATH
-from kemo_ros.data.video import VideoWriter
-from kemo_ros.robot import Robot
+from kemo_ros.data import durable, metadata
+from kemo_ros.data.dataset import reading
+from kemo_ros.data.footage import Footage
+from kemo_ros.data.layout import DATA_PATH, EPISODES_PATH, INFO, STATS, TASKS, VIDEO_PATH, progress_path
+from kemo_ros.data.progress import Progress
+from kemo_ros.data.schema import Schema
+from kemo_ros.data.statistics import Distribution, lerobot_stats
+from kemo_ros.errors import FileError, KemoError
 
-_QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
-# LeRobot reads the task text from the pandas index of tasks.parquet.
-_TASKS_METADATA = {
-    "index_columns": ["task"],
-    "column_indexes": [],
-    "columns": [
-        {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": dtype, "metadata": None}
-        for name, kind, dtype in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
-    ],
-}
+# From 2048 s on, LeRobot's float32 timestamps are too coarse for its own frame lookup.
+MAX_EPISODE_S = 1800
+_LOCK, _DRAFTS = ".kemo.lock", ".kemo-drafts"
 
 
-def _place(episode: int) -> dict[str, int]:
-    return {"chunk_index": episode // FILES_PER_CHUNK, "file_index": episode % FILES_PER_CHUNK}
+class DatasetWriter(ExitStack):
+    """A context manager that creates or resumes a dataset, and keeps other writers out of it."""
 
+    def __init__(self, root: Path, schema: Schema) -> None:
+        super().__init__()
+        self.root, self.schema, self.drafts = root, schema, root / _DRAFTS
+        with durable.writing(root), ExitStack() as stack:
+            self._require_ours()
+            durable.make_folder(root)
+            try:
+                stack.enter_context(filelock.FileLock(root / _LOCK, timeout=0, thread_local=False))
+            except filelock.Timeout:
+                raise FileError(root, "is being written by another recorder") from None
+            shutil.rmtree(self.drafts, ignore_errors=True)
+            self.drafts.mkdir()
+            stack.callback(shutil.rmtree, self.drafts, ignore_errors=True)
+            if not (root / INFO).exists():
+                self._create()
+            progress = self._resume()
+            self.episodes, self.frames = progress.episodes, progress.frames
+            self.push(stack.pop_all())
 
-class EpisodeVideos:
-    """One episode's videos. Episodes may be filmed in separate processes."""
+    def add(self, instruction: str, columns: Mapping[str, np.ndarray], footage: Footage) -> int:
+        """Save an episode durably and return its index.
 
-    def __init__(self, root: Path, robot: Robot, episode: int) -> None:
-        self._writers = [
-            VideoWriter(
-                root / VIDEO_PATH.format(video_key=IMAGE_PREFIX + camera.name, **_place(episode)),
-                robot.step_rate_hz,
-                camera.width_px,
-                camera.height_px,
+        `columns` holds the state, the action and the schema's extras, each with one row per frame.
+        """
+        with durable.writing(self.root):
+            try:
+                after, files = self._episode(self._resume(), instruction, columns, footage)
+                self._publish(files)
+            finally:
+                for clip in footage:
+                    clip.path.unlink(missing_ok=True)
+            self.episodes, self.frames = after.episodes, after.frames
+            (self.root / progress_path(after.episodes - 1)).unlink()
+        return after.episodes - 1
+
+    def _require_ours(self) -> None:
+        if (self.root / INFO).exists():
+            if not any(self.root.glob("meta/kemo_statistics-*")):
+                raise FileError(self.root, "is a dataset that another tool wrote; choose a new folder")
+        elif self.root.exists() and (
+            not self.root.is_dir() or any(path.name not in (_LOCK, _DRAFTS) for path in self.root.iterdir())
+        ):
+            raise FileError(self.root, "exists and is not a dataset; choose a new folder")
+
+    def _create(self) -> None:
+        files = {progress_path(0): Progress().to_npz(), INFO: metadata.info_json(self.schema, 0, 0, 0)}
+        (self.drafts / "meta").mkdir()
+        for path, content in files.items():
+            (self.drafts / path).write_bytes(content)
+            durable.sync(self.drafts / path)
+        durable.publish(self.root, {"meta": self.drafts / "meta"})
+
+    def _resume(self) -> Progress:
+        """Read what is committed, and take back whatever a save that was cut short had moved in."""
+        with reading(self.root / INFO):
+            info = json.loads((self.root / INFO).read_bytes())
+            if not (self.root / progress_path(info["total_episodes"])).exists():
+                raise FileError(
+                    self.root, "was changed by another tool, so it cannot grow; choose a new folder"
+                )
+            stored, progress = Schema.from_info(info), Progress.read(self.root, info)
+        if progress.episodes and (differences := self.schema.differences(stored)):
+            raise FileError(self.root, f"was recorded with a different rig; {'; '.join(differences)}")
+        # A killed run may have left its commit in memory only.
+        durable.sync(self.root / "meta")
+        (self.root / progress_path(progress.episodes - 1)).unlink(missing_ok=True)
+        if (begun := self.root / progress_path(progress.episodes + 1)).exists():
+            place = metadata.place(progress.episodes)
+            for pattern in (EPISODES_PATH, DATA_PATH, VIDEO_PATH):
+                for path in self.root.glob(pattern.format(video_key="*", **place)):
+                    durable.remove(path)
+            self._publish({TASKS: metadata.tasks_parquet(progress.tasks), STATS: self._stats_json(progress)})
+            durable.remove(begun)
+        return progress
+
+    def _episode(
+        self, before: Progress, instruction: str, columns: Mapping[str, np.ndarray], footage: Footage
+    ) -> tuple[Progress, dict[str, bytes | Path]]:
+        """The progress after an episode, and its files in the order they must appear."""
+        schema, index, place = self.schema, before.episodes, metadata.place(before.episodes)
+        table = self._table(before, instruction, columns)
+        rows = range(before.frames, before.frames + len(table["index"]))
+        distributions = {name: list(map(Distribution.of, values.T)) for name, values in table.items()}
+        videos = {}
+        for key, clip in zip(schema.video_keys, footage, strict=True):
+            if clip.frames != len(rows):
+                raise KemoError(f"episode {index} has {len(rows)} rows, but {clip.frames} frames of '{key}'")
+            distributions[key], videos[VIDEO_PATH.format(video_key=key, **place)] = clip.colours, clip.path
+        after = before.after(instruction, len(rows), distributions)
+        stats = lerobot_stats(distributions, len(rows), schema.video_keys)
+        return after, {
+            progress_path(after.episodes): after.to_npz(),  # first: it marks a save as begun
+            **videos,
+            TASKS: metadata.tasks_parquet(after.tasks),
+            DATA_PATH.format(**place): metadata.data_parquet(table),
+            EPISODES_PATH.format(**place): metadata.episode_parquet(schema, index, instruction, rows, stats),
+            STATS: self._stats_json(after),
+            INFO: metadata.info_json(schema, after.episodes, after.frames, len(after.tasks)),
+        }
+
+    def _table(
+        self, before: Progress, instruction: str, columns: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Every column as a checked (frames, values) array."""
+        index, frames = before.episodes, np.arange(max(map(len, columns.values())))
+        if not 0 < len(frames) <= MAX_EPISODE_S * self.schema.rate_hz:
+            raise KemoError(
+                f"episode {index} has {len(frames)} frames; it needs from 1 up to {MAX_EPISODE_S} s"
             )
-            for camera in robot.cameras
-        ]
-        self._frames = 0
-        self._pixels: list[list[np.ndarray]] = [[] for _ in robot.cameras]
-
-    def write(self, images: Sequence[np.ndarray]) -> None:
-        for writer, pixels, image in zip(self._writers, self._pixels, images, strict=True):
-            writer.write(image)
-            if self._frames % 100 == 0:
-                pixels.append(image[4::16, 4::16].reshape(-1, 3).copy())
-        self._frames += 1
-
-    def close(self) -> list[np.ndarray]:
-        """Finish the files, and return a sample of each camera's pixels for the statistics."""
-        for writer in self._writers:
-            writer.close()
-        return [np.concatenate(pixels) for pixels in self._pixels]
-
-
-class DatasetWriter:
-    """Takes episodes in order, each after its videos. The dataset exists once `finish` returns."""
-
-    def __init__(self, root: Path, robot: Robot, instruction: str) -> None:
-        self._root, self._robot, self._instruction = root, robot, instruction
-        self._video_keys = [IMAGE_PREFIX + name for name in robot.camera_names]
-        self._episodes: list[dict[str, Any]] = []
-        self._values: dict[str, list[np.ndarray]] = {}
-        self.frames = 0
-
-    def add(self, columns: Mapping[str, np.ndarray], pixels: Sequence[np.ndarray]) -> None:
-        """`columns` holds the state, the action and any extras, each with one row per frame."""
-        episode, length, fps = len(self._episodes), len(columns[STATE]), self._robot.step_rate_hz
-        frames = np.arange(length)
         columns = {
             **columns,
-            "timestamp": (frames / fps).astype(np.float32),
+            "timestamp": frames / self.schema.rate_hz,
             "frame_index": frames,
-            "episode_index": np.full(length, episode),
-            "index": self.frames + frames,
-            "task_index": np.zeros(length, np.int64),
+            "episode_index": np.full_like(frames, index),
+            "index": before.frames + frames,
+            "task_index": np.full_like(frames, [*before.tasks, instruction].index(instruction)),
         }
-        table = pa.table({name: _arrow(values) for name, values in columns.items()})
-        self._write_table(DATA_PATH.format(**_place(episode)), table)
-        row = {"episode_index": episode, "tasks": [self._instruction], "length": length}
-        row |= {"dataset_from_index": self.frames, "dataset_to_index": self.frames + length}
-        row |= {f"data/{name}": value for name, value in _place(episode).items()}
-        row |= {"meta/episodes/chunk_index": 0, "meta/episodes/file_index": 0}
-        for key in self._video_keys:
-            video = {**_place(episode), "from_timestamp": 0.0, "to_timestamp": length / fps}
-            row |= {f"videos/{key}/{name}": value for name, value in video.items()}
-        values = {**columns, **dict(zip(self._video_keys, pixels, strict=True))}
-        for name, value in values.items():
-            self._values.setdefault(name, []).append(value)
-            row |= {f"stats/{name}/{stat}": figure for stat, figure in self._stats(name, value).items()}
-        self._episodes.append(row)
-        self.frames += length
+        table = {}
+        for name, feature in self.schema.features().items():
+            if feature["dtype"] == "video":
+                continue
+            values, (width,) = np.asarray(columns[name], feature["dtype"]), feature["shape"]
+            if len(values) != len(frames) or values.size != len(frames) * width:
+                raise KemoError(
+                    f"'{name}' of episode {index} has shape {values.shape}, not {len(frames), width}"
+                )
+            table[name] = values.reshape(-1, width)
+            for frame, joint in np.argwhere(~np.isfinite(table[name]))[:1]:
+                raise KemoError(
+                    f"'{name}' of {feature['names'][joint]} is not finite in episode {index}, frame {frame}"
+                )
+        return table
 
-    def finish(self) -> None:
-        self._write_table("meta/episodes/chunk-000/file-000.parquet", pa.Table.from_pylist(self._episodes))
-        tasks = pa.table({"task_index": [0], "task": [self._instruction]})
-        self._write_table(
-            "meta/tasks.parquet", tasks.replace_schema_metadata({"pandas": json.dumps(_TASKS_METADATA)})
-        )
-        stats = {name: self._stats(name, np.concatenate(parts)) for name, parts in self._values.items()}
-        (self._root / "meta" / "stats.json").write_text(json.dumps(stats, indent=2))
-        info = {
-            "codebase_version": "v3.0",
-            "robot_type": self._robot.name,
-            "total_episodes": len(self._episodes),
-            "total_frames": self.frames,
-            "total_tasks": 1,
-            "chunks_size": FILES_PER_CHUNK,
-            "data_files_size_in_mb": 100,
-            "video_files_size_in_mb": 200,
-            "fps": self._robot.step_rate_hz,
-            "splits": {"train": f"0:{len(self._episodes)}"},
-            "data_path": DATA_PATH,
-            "video_path": VIDEO_PATH,
-            "features": self._features(),
-        }
-        (self._root / INFO).write_text(json.dumps(info, indent=2))
+    def _stats_json(self, progress: Progress) -> bytes:
+        return json.dumps(
+            lerobot_stats(progress.distributions, progress.frames, self.schema.video_keys)
+        ).encode()
 
-    def _features(self) -> dict[str, Any]:
-        features: dict[str, Any] = {}
-        for name, (first, *_) in self._values.items():
-            names = self._robot.joint_names if name in (STATE, ACTION) else None
-            features[name] = {"dtype": first.dtype.name, "shape": first.shape[1:] or [1], "names": names}
-        features[STATE]["units"] = [joint.unit for joint in self._robot.joints]
-        for key, camera in zip(self._video_keys, self._robot.cameras, strict=True):
-            video = {"height": camera.height_px, "width": camera.width_px, "channels": 3, "codec": "h264"}
-            video |= {"pix_fmt": "yuv420p", "is_depth_map": False, "fps": self._robot.step_rate_hz}
-            features[key] = {
-                "dtype": "video",
-                "shape": [camera.height_px, camera.width_px, 3],
-                "names": ["height", "width", "channels"],
-                "info": {f"video.{name}": value for name, value in video.items()} | {"has_audio": False},
-            }
-        return features
-
-    def _stats(self, name: str, values: np.ndarray) -> dict[str, list[Any]]:
-        image = name in self._video_keys
-        rows = (
-            values.reshape(-1, 3, 1, 1) / 255 if image else values.reshape(len(values), -1).astype(np.float64)
-        )
-        stats = {"min": rows.min(0), "max": rows.max(0), "mean": rows.mean(0), "std": rows.std(0)}
-        stats |= zip(_QUANTILES, np.quantile(rows, list(_QUANTILES.values()), axis=0), strict=True)
-        return {stat: figure.tolist() for stat, figure in stats.items()} | {"count": [len(rows)]}
-
-    def _write_table(self, relative: str, table: pa.Table) -> None:
-        (self._root / relative).parent.mkdir(parents=True, exist_ok=True)
-        pq.write_table(table, self._root / relative)
-
-
-def _arrow(values: np.ndarray) -> pa.Array:
-    if values.ndim == 1:
-        return pa.array(values)
-    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    def _publish(self, files: Mapping[str, bytes | Path]) -> None:
+        drafts = {}
+        try:
+            for number, (path, content) in enumerate(files.items()):
+                drafts[path] = content if isinstance(content, Path) else self.drafts / str(number)
+                if isinstance(content, bytes):
+                    drafts[path].write_bytes(content)
+            durable.publish(self.root, drafts)
+        finally:
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)

@@ -1,12 +1,15 @@
 """Scripted demonstrations, written as a LeRobot dataset."""
 
 import functools
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
+from kemo_ros.data.footage import Footage, film
 from kemo_ros.data.layout import ACTION, PERTURBED, STATE
-from kemo_ros.data.writer import DatasetWriter, EpisodeVideos
+from kemo_ros.data.schema import Schema
+from kemo_ros.data.writer import DatasetWriter
 from kemo_ros.errors import KemoError
 from kemo_ros.files import require_unused, staged
 from kemo_ros.parallel import run_all
@@ -21,18 +24,19 @@ def record_demos(task_name: str, out: Path, episodes: int, seed: int, workers: i
     """Write `episodes` successful demonstrations and return the number of frames."""
     instruction = find_task(task_name).instruction
     require_unused(out)
-    with staged(out) as root:
-        writer = DatasetWriter(root, Robot.load(), instruction)
-        job = functools.partial(_record, task_name, root, seed)
-        for columns, pixels in run_all(job, range(episodes), "demonstrations", workers):
-            writer.add(columns, pixels)
-        writer.finish()
+    schema = Schema.of(Robot.load(), flags=(PERTURBED,))
+    with staged(out) as root, DatasetWriter(root, schema) as writer:
+        job = functools.partial(_record, task_name, writer.drafts, schema, seed)
+        # Closing stops the workers, before the folder that they write in is removed.
+        with closing(result for result in run_all(job, range(episodes), "demonstrations", workers)) as filmed:
+            for columns, footage in filmed:
+                writer.add(instruction, columns, footage)
     return writer.frames
 
 
 def _record(
-    task_name: str, root: Path, seed: int, episode: int
-) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    task_name: str, drafts: Path, schema: Schema, seed: int, episode: int
+) -> tuple[dict[str, np.ndarray], Footage]:
     robot = Robot.load()
     task = find_task(task_name)(robot)
     for attempt in range(_TRIES):
@@ -42,12 +46,10 @@ def _record(
             break
     else:
         raise KemoError(f"the expert failed {_TRIES} scenes in a row: {task.progress.failure}")
-    videos = EpisodeVideos(root, robot, episode)
-    for _, poses in played:
-        videos.write(task.world.render(poses))
+    footage = film(drafts, schema, (task.world.render(poses) for _, poses in played))
     columns = {
         STATE: np.array([step.joints for step, _ in played], np.float32),
         ACTION: np.array([step.action for step, _ in played], np.float32),
         PERTURBED: np.array([step.perturbed for step, _ in played]),
     }
-    return columns, videos.close()
+    return columns, footage

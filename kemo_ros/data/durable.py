@@ -1,0 +1,54 @@
+"""Changes to a folder that survive a power cut, in the order they were made."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kemo_ros.errors import FileError
+
+
+@contextmanager
+def writing(root: Path) -> Iterator[None]:
+    """Report a failed write as an error that names the dataset."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        cause = "the disk is full" if full else error.strerror or error
+        raise FileError(root, f"cannot be written: {cause}; episodes saved before are intact") from error
+
+
+def sync(path: Path) -> None:
+    """Wait until the disk holds a file's contents, or a folder's list of names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.parent.is_dir():
+        make_folder(folder.parent)
+    folder.mkdir(exist_ok=True)
+    sync(folder.parent)
+
+
+def publish(root: Path, drafts: dict[str, Path]) -> None:
+    """Move drafts to their paths in `root`, in order. Everything that needs disk space comes first."""
+    for path, draft in drafts.items():
+        sync(draft)
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+    # Also folders that were there already: a killed run may have made them.
+    for folder in sorted({folder for path in drafts for folder in Path(path).parent.parents}):
+        sync(root / folder)
+    for path, draft in drafts.items():
+        sync(draft.replace(root / path).parent)
+
+
+def remove(path: Path) -> None:
+    if path.exists():
+        path.unlink()
+        sync(path.parent)
