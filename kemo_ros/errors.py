@@ -1,7 +1,8 @@
 """The errors a user can act on. Commands print them as one line and exit 2."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class KemoError(Exception):
@@ -24,5 +25,17 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     """Describe an unknown name, with the nearest valid one or else all of them."""
     choices = sorted(valid)
     nearest = difflib.get_close_matches(name, choices, n=1)
-    hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
-    return f"unknown {kind} '{name}'; {hint}"
+    if nearest:
+        return f"unknown {kind} {name!r}; did you mean '{nearest[0]}'?"
+    hint = f"choose from {', '.join(choices)}" if choices else "there are none"
+    return f"unknown {kind} {name!r:.80}; {hint}"
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wraps imports that a plain install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        how = f"run pip install '.[{extra}]' in the kemo_ros repository"
+        raise KemoError(f"{error.name} is not installed; it comes with the '{extra}' extra: {how}") from error

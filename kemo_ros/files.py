@@ -1,11 +1,14 @@
 """Writing that leaves either the whole result or nothing."""
 
+import errno
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from kemo_ros.errors import FileError
 
@@ -17,27 +20,61 @@ def cache_dir() -> Path:
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at; it becomes `target` only if the block succeeds."""
+    place = Path(os.path.realpath(target))  # a link may lead to another disk, and "." has no name
+    with _writing(target):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{place.name}.", dir=place.parent))
+    draft = scratch / place.name
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
-    except OSError as error:
-        raise FileError(target, f"cannot be written: {error.strerror}") from error
-    try:
-        draft = scratch / (target.name or "draft")
         yield draft
         for path in (draft, *draft.rglob("*")):
             if path.is_file():
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
+    except BaseException as error:
         shutil.rmtree(scratch)
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise FileError(target, "cannot be written: the disk is full") from error
+        raise
+    try:
+        draft.replace(place)
+    except OSError as error:
+        raise FileError(target, f"cannot be written: {error.strerror}; the result is in {draft}") from error
+    shutil.rmtree(scratch)
 
 
 def require_unused(folder: Path) -> None:
     """Refuse to put a result where something already is."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FileError(folder, "already exists; choose a new folder")
+    with _writing(folder):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise FileError(folder, "already exists; choose a new folder")
+
+
+@contextmanager
+def resumable(out: Path, job: str) -> Iterator[Path]:
+    """Yield `out / job` for one process's checkpoints. `out` must be unused, or left by the same job."""
+    work = out / job
+    lock = FileLock(work / "lock", blocking=False)
+    with _writing(out):
+        if not work.is_dir():
+            require_unused(out)
+        work.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise FileError(out, f"another process is {job} into this folder") from error
+    try:
+        yield work
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(target, f"cannot be written: {error.strerror}") from error
 
 
 def inside(root: Path, relative: str) -> Path:

@@ -1,15 +1,18 @@
 """The optimisation loop, with checkpoints that a killed run resumes from."""
 
+import ctypes
 import json
 import math
+import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -18,6 +21,8 @@ from kemo_ros.files import staged
 from kemo_ros.training.schedule import Schedule
 
 _CHECKPOINT_EVERY_S = 60.0
+_FORMAT_VERSION = "1"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def pick_device() -> torch.device:
@@ -28,6 +33,14 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each step's tensors back to the kernel, and faulting them in again is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that it takes
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def optimise(
@@ -41,8 +54,9 @@ def optimise(
 
     Each step's randomness comes from the seed and the step alone, so resuming changes nothing.
     """
+    _keep_freed_memory()
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [parameter for parameter in trained if parameter.ndim > 1]},
         {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
     ]
@@ -66,7 +80,7 @@ def optimise(
         mean_loss = value if step == first else 0.99 * mean_loss + 0.01 * value
         progress.set_postfix_str(f"loss {mean_loss:.4f}", refresh=False)
         if step + 1 == schedule.steps or time.monotonic() - saved_s > _CHECKPOINT_EVERY_S:
-            _save(model, optimiser, checkpoint, {"step": str(step + 1), "identity": json.dumps(identity)})
+            _save(model, optimiser, checkpoint, step + 1, identity)
             saved_s = time.monotonic()
 
 
@@ -76,22 +90,37 @@ def check_resumable(checkpoint: Path, identity: dict[str, object]) -> bool:
         return False
     try:
         with safe_open(checkpoint, "pt") as file:
-            saved = json.loads(file.metadata()["identity"])
-    except (SafetensorError, KeyError, TypeError) as error:
+            metadata = file.metadata()
+        saved = _flat(json.loads(metadata["identity"]))
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise FileError(checkpoint, "is damaged; delete it to start again") from error
-    for key, value in json.loads(json.dumps(identity)).items():
-        if saved.get(key) != value:
-            cause = f"was trained with {key} {saved.get(key)}, not {value}; choose a new folder"
+    if metadata.get("format_version", _FORMAT_VERSION) != _FORMAT_VERSION:
+        raise FileError(checkpoint, "was written by another release of kemo_ros; choose a new folder")
+    wanted = _flat(json.loads(json.dumps(identity)))
+    for key in (*wanted, *saved):
+        if saved.get(key) != wanted.get(key):
+            cause = f"was trained with {key} {saved.get(key)}, not {wanted.get(key)}; choose a new folder"
             raise FileError(checkpoint, cause)
     return True
 
 
-def _save(model: nn.Module, optimiser: torch.optim.Optimizer, path: Path, metadata: dict[str, str]) -> None:
+def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys as `outer.inner`, so that a message can name the one that differs."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _save(
+    model: nn.Module, optimiser: torch.optim.Optimizer, path: Path, step: int, identity: dict[str, object]
+) -> None:
+    metadata = {"format_version": _FORMAT_VERSION, "step": str(step), "identity": json.dumps(identity)}
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser/{index}/{name}": tensor for name, tensor in state.items()}
     with staged(path) as draft:
-        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, draft, metadata)
+        draft.write_bytes(save({name: tensor.contiguous() for name, tensor in tensors.items()}, metadata))
 
 
 def _restore(model: nn.Module, optimiser: torch.optim.Optimizer, path: Path) -> int:

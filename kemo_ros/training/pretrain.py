@@ -4,16 +4,17 @@ Simulator state supervises the encoder here, as web data does SigLIP's. No polic
 """
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from kemo_ros.files import staged
+from kemo_ros.files import resumable, staged
 from kemo_ros.images import fit_square
 from kemo_ros.policy.vision import GRID, IMAGE_PX, WIDTH, CompactEncoder
 from kemo_ros.robot import Robot
@@ -22,7 +23,7 @@ from kemo_ros.sim.arm import SIDES
 from kemo_ros.sim.lockstep import play_expert
 from kemo_ros.sim.render import Poses
 from kemo_ros.sim.task import PRETRAINING, Task, find_task
-from kemo_ros.training.optimise import optimise, pick_device
+from kemo_ros.training.optimise import check_resumable, optimise, pick_device
 from kemo_ros.training.schedule import Schedule
 
 _JITTER_M = 0.015
@@ -92,6 +93,20 @@ class _Probes(nn.Module):
 def pretrain(task_name: str, out: Path, episodes: int, schedule: Schedule) -> None:
     """Train or resume, then write the weights that `kemo train --encoder` takes."""
     task = find_task(task_name)(Robot.load())
+    identity: dict[str, object] = {"task": task_name, "episodes": episodes, **schedule.model_dump()}
+    with resumable(out, "pretraining") as work:
+        checkpoint = work / "encoder.safetensors"
+        check_resumable(checkpoint, identity)  # before the wait for the scenes
+        model, loss_of = _objective(task, episodes, schedule)
+        optimise(model, loss_of, schedule, checkpoint, identity)
+        weights = {f"encoder.{name}": tensor for name, tensor in model.encoder.state_dict().items()}
+        with staged(out / WEIGHTS) as draft:
+            draft.write_bytes(save(weights))
+
+
+def _objective(
+    task: Task, episodes: int, schedule: Schedule
+) -> tuple[_Probes, Callable[[np.random.Generator], Tensor]]:
     torch.manual_seed(schedule.seed)
     device = pick_device()
     scenes, model = _Scenes(task, episodes), _Probes(task).to(device)
@@ -101,7 +116,4 @@ def pretrain(task_name: str, out: Path, episodes: int, schedule: Schedule) -> No
         loss: Tensor = model(*(torch.from_numpy(np.array(part)).to(device, torch.float32) for part in batch))
         return loss
 
-    identity = {"task": task_name, "episodes": episodes, **schedule.model_dump()}
-    optimise(model, loss_of, schedule, out / "checkpoint.safetensors", identity)
-    with staged(out / WEIGHTS) as draft:
-        save_file({f"encoder.{name}": tensor for name, tensor in model.encoder.state_dict().items()}, draft)
+    return model, loss_of
