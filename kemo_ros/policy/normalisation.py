@@ -49,8 +49,8 @@ class Normalisation(Settings):
         return (joints * self.relative + self.action_mean)[..., None, :]
 
 
-def _floored_std(values: np.ndarray, arm_joints: np.ndarray) -> list[float]:
+def _floored_std(values: np.ndarray, arm_joints: np.ndarray) -> tuple[float, ...]:
     std = values.std(0, np.float64)
     # Grippers have units of their own, so the floor comes from the arm alone and applies to it alone.
     floor = _MIN_SHARE_OF_WIDEST * std[arm_joints].max(initial=0.0) * arm_joints
-    return np.maximum(std, np.maximum(floor, 1e-3)).tolist()
+    return tuple(np.maximum(std, np.maximum(floor, 1e-3)).tolist())

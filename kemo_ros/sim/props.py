@@ -30,7 +30,8 @@ def cover(name: str) -> str:
     )
     return f"""
     <body name="{name}"><freejoint/>{walls}
-      <geom type="cylinder" pos="0 0 {half_m}" size="{COVER_RADIUS_M} {half_m}" rgba="0.98 0.8 0.25 1" mass="0.05"/>
+      <geom type="cylinder" pos="0 0 {half_m}" size="{COVER_RADIUS_M} {half_m}" rgba="0.98 0.8 0.25 1"
+            mass="0.05"/>
       <geom type="cylinder" pos="0 0 0.062" size="0.014 0.018" rgba="0.55 0.25 0.6 1" mass="0.01"/>
     </body>"""
 

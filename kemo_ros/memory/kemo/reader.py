@@ -43,9 +43,9 @@ class GatedFusion(Reader):
         }
 
     def _read(self, tokens: Tensor, memory: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        parts = self._project(tokens, memory)
+        query, key, value, bias = (part.float() for part in self._project(tokens, memory))
         with torch.autocast("cpu", enabled=False):  # the CPU's bfloat16 kernel is five times slower
-            heads = functional.scaled_dot_product_attention(*(part.float() for part in parts))
+            heads = functional.scaled_dot_product_attention(query, key, value, bias)
         read = self.out(heads.transpose(1, 2).reshape(tokens.shape))
         read = read * memory["mask"].amax(-1)[:, None, None, None].to(read.dtype)
         return read, self.gate(torch.cat([tokens.to(read.dtype), read], -1)).sigmoid()
