@@ -7,7 +7,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --constraint $(LOCK)
 BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml scripts/executable.in $(LOCK) \
 	msg $(wildcard msg/*.msg launch/*.launch.py)
 
-.PHONY: rollout test setup lint lock
+.PHONY: rollout test setup lint lock lerobot
 .NOTPARALLEL:
 
 rollout: .venv/plain.done
@@ -28,6 +28,8 @@ lock: .venv/venv.done
 	$(PIP_INSTALL) uv
 	$(BIN)/python scripts/lock.py $(ARGS)
 
+lerobot: .venv-lerobot/install.done
+
 # Each step writes its .done file last, so an interrupted one runs again.
 .venv/venv.done:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 12) else \
@@ -47,4 +49,12 @@ lock: .venv/venv.done
 
 .venv/models.done: | .venv/dev.done
 	$(BIN)/hf download facebook/dinov2-small config.json preprocessor_config.json model.safetensors
+	@touch $@
+
+# LeRobot needs Python 3.12 and an older av. conda-forge has PyTorch for the CPU, a tenth the size of PyPI's.
+.venv-lerobot/install.done: requirements/lerobot.txt
+	rm -rf .venv-lerobot
+	micromamba create --yes --quiet --no-pyc --prefix $(CURDIR)/.venv-lerobot --channel conda-forge \
+		python=3.12 pip 'pytorch=2.13.0=cpu_generic*' 'torchvision=0.28.0=cpu*'
+	.venv-lerobot/bin/python -m pip install --no-compile --requirement $<
 	@touch $@
