@@ -12,13 +12,16 @@ from typing import Any, NoReturn
 from kemo_ros.errors import KemoError, unknown
 
 COMMANDS = {
+    "doctor": "check that everything is plugged in and fast enough",
     "rollout": "run a policy on the live graph",
+    "record": "record teleoperated demonstrations",
     "replay": "play a dataset through the live detector and memory",
     "events": "find the keyframes in a dataset",
     "demos": "record scripted demonstrations in simulation",
     "pretrain": "train the compact encoder on simulated scenes",
     "train": "train a policy, or resume, and export it",
     "eval": "score a policy in lockstep simulation",
+    "calibrate": "find the zeros and gripper travel of a robot's arms",
 }
 
 

@@ -11,9 +11,10 @@ A GELLO leader for a YAM:
       reversed: [2, 3, 4]
 """
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from kemo_ros.wiring.arm import ArmWiring
 
@@ -23,13 +24,22 @@ BaudRate = Literal[9600, 57600, 115200, 1000000, 2000000, 3000000, 4000000]
 
 class DynamixelWiring(ArmWiring):
     driver: Literal["dynamixel"]
-    port: str = Field(min_length=1)
+    port: str
     baud_rate: BaudRate = 1000000
     ids: tuple[ServoId, ...]  # one for each joint
     reversed: tuple[ServoId, ...] = ()  # servos that count down as their joint's angle goes up
     shadows: dict[ServoId, ServoId] = Field(default_factory=dict)  # a joint's servo: its second servo
     # What every servo reads at angle 0, on an arm built that way. Otherwise calibration finds each zero.
     zero_ticks: int | None = Field(default=None, ge=0, le=4095)
+
+    @field_validator("port")
+    @classmethod
+    def _stable_port(cls, port: str) -> str:
+        if not port.startswith("/") or re.fullmatch(r"/dev/tty(USB|ACM)\d+", port):
+            raise ValueError(
+                f"'{port}' can be another arm after a reboot; give its path in /dev/serial/by-id"
+            )
+        return port
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:

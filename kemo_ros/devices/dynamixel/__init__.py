@@ -1,0 +1,1 @@
+"""Arms made of Dynamixel X-series servos, over Protocol 2.0."""
