@@ -1,0 +1,32 @@
+import pytest
+import torch
+
+from kemo_ros.memory.reader import Reader
+from kemo_ros.policy.compact import CompactPolicy
+
+
+@pytest.fixture
+def policy():
+    torch.manual_seed(0)
+    return CompactPolicy(Reader(), cameras=1, joints=2, rows=3).requires_grad_(False)
+
+
+@pytest.fixture
+def observation(policy):
+    return torch.randn(2, 1, 36, 64), torch.randn(2, 2), {}
+
+
+def test_sampling_is_four_euler_steps_of_the_flow(policy, observation):
+    noise = state = torch.randn(2, 3, 2)
+    for time in (1.0, 0.75, 0.5, 0.25):
+        clean = policy._clean(policy._context(*observation), state, torch.full((2, 1), time))
+        state = state - 0.25 * (state - clean) / time
+    torch.testing.assert_close(policy(*observation, noise), state)
+
+
+def test_the_loss_is_the_squared_error_of_valid_rows(policy, observation):
+    for parameter in policy.denoiser[-1].parameters():
+        parameter.zero_()  # so that it predicts 0
+    actions = torch.tensor([1.0, 2.0, 3.0])[None, :, None].expand(2, 3, 2)
+    valid = torch.tensor([[1.0, 1.0, 1.0], [1.0, 1.0, 0.0]])
+    assert policy.loss(*observation, actions, valid).tolist() == pytest.approx([14 / 3, 5 / 3])
