@@ -1,17 +1,27 @@
 """kemo events: find the keyframes in a dataset."""
 
 import argparse
+import math
+from pathlib import Path
+from typing import Any
 
 from kemo_ros.cli import arguments
 from kemo_ros.cli.main import Result
 from kemo_ros.data.dataset import Dataset
-from kemo_ros.data.frames import Frames
+from kemo_ros.errors import FileError
+from kemo_ros.events.settings import DETECTORS
 from kemo_ros.labelling.detection import dataset_detection
-from kemo_ros.labelling.signals import detector_signals
+from kemo_ros.labelling.episodes import EpisodeLabels, label_episodes
+from kemo_ros.labelling.labels_file import read_labels, write_labels
 
 
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--detector", default="paper", help="paper: the published detector")
+    parser.add_argument(
+        "--detector",
+        choices=DETECTORS,
+        default="auto",
+        help="auto (default) calibrates itself on the dataset; paper is the published detector",
+    )
     parser.add_argument("--no-vision", action="store_true", help="use the joints alone")
     arguments.add_engine(parser)
 
@@ -20,18 +30,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dataset", type=arguments.path, help="a LeRobot dataset")
     parser.add_argument("--episode", type=arguments.index, help="label only this episode")
     add_detector_arguments(parser)
+    parser.add_argument("--save-labels", type=arguments.path, metavar="F", help="write a new labels file")
+    parser.add_argument("--labels", type=arguments.path, metavar="F", help="apply a corrected labels file")
 
 
 def run(args: argparse.Namespace) -> Result:
     dataset = Dataset(args.dataset)
     episodes = dataset.episodes if args.episode is None else [dataset.episode(args.episode)]
+    _check_outputs(dataset.root, args.save_labels)
+    corrections = read_labels(args.labels, dataset, args.detector) if args.labels else {}
     detection = dataset_detection(dataset, args.detector, not args.no_vision, args.engine)
-    rows = []
-    for episode in episodes:
-        with Frames(dataset, episode) as frames:
-            detector = detection.detector(lambda index: frames.fitted(index, detection.encoder.image_px))
-            signals = detector_signals(dataset, episode)
-            events = [event for index, row in enumerate(signals) if (event := detector.push(row, index))]
-        keyframes = [event.step for event in events if event.accepted]
-        rows.append({"index": episode.index, "keyframes": keyframes})
-    return Result("\n".join(f"episode {row['index']}: {row['keyframes']}" for row in rows), {"episodes": rows})
+    labelled = list(label_episodes(dataset, episodes, detection, corrections))
+    if args.save_labels:
+        write_labels(args.save_labels, dataset, args.detector, labelled)
+    text = "\n".join(_describe(labels, dataset.rate_hz) for labels in labelled)
+    return Result(text, {"detector": args.detector, "episodes": [_row(labels) for labels in labelled]})
+
+
+def _check_outputs(root: Path, labels: Path | None) -> None:
+    if labels and labels.exists():
+        raise FileError(labels, "already exists and may hold your corrections; choose a new file")
+
+
+def _describe(labels: EpisodeLabels, rate_hz: float) -> str:
+    times = ", ".join(f"{event.step / rate_hz:.1f}" for event in labels.keyframes)
+    return f"episode {labels.episode.index}: " + (f"keyframes at {times} s" if times else "no keyframes")
+
+
+def _row(labels: EpisodeLabels) -> dict[str, Any]:
+    return {
+        "index": labels.episode.index,
+        "keyframes": [event.step for event in labels.keyframes],
+        "candidates": [
+            {
+                "step": event.step,
+                "confirmed_step": event.confirmed_step,
+                "saliency": None if math.isnan(event.saliency) else event.saliency,
+                "visual_change": None if math.isnan(event.visual_change) else event.visual_change,
+                "accepted": event.accepted,
+                "reason": event.reason,
+            }
+            for event in labels.events
+        ],
+    }

@@ -5,9 +5,10 @@ from collections import deque
 import numpy as np
 
 from kemo_ros.control.chunk import Chunk
-from kemo_ros.events.detector import Event, EventDetector
+from kemo_ros.events.detector import Event
 from kemo_ros.images import fit_square
 from kemo_ros.robot import by_name
+from kemo_ros.runtime.detection import Detection
 from kemo_ros.runtime.policy import Policy
 from kemo_ros.sim.lockstep import Lockstep
 from kemo_ros.sim.render import Poses
@@ -24,12 +25,8 @@ class PolicyEpisode:
     def __init__(self, task: Task, policy: Policy, rng: np.random.Generator) -> None:
         self._world, self._policy, self._rng = task.world, policy, rng
         self._run, manifest, encoder = Lockstep(task), policy.manifest, policy.encoder
-        self._detector: EventDetector[Poses] = EventDetector(
-            manifest.detector,
-            manifest.rate_hz,
-            manifest.joints,
-            lambda poses: encoder.embedding(self._images(poses)),
-        )
+        detection = Detection(manifest.detector, manifest.rate_hz, manifest.joints, encoder)
+        self._detector = detection.detector(self._images)
         self.writer = manifest.memory.method().writer(
             lambda poses: encoder.tokens(self._images(poses)), len(manifest.cameras), manifest.token_width
         )

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from kemo_ros.errors import FileError, KemoError, unknown
-from kemo_ros.events.settings import DetectorSettings
+from kemo_ros.events.settings import AutoSettings, Calibrated
 from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.policy.normalisation import Normalisation
 from kemo_ros.resources import SHARE
@@ -37,7 +37,7 @@ class Manifest(Settings):
     chunk_rows: int = Field(ge=2)
     replan_steps: PositiveInt
     normalisation: Normalisation
-    detector: DetectorSettings
+    detector: Calibrated
     visual_filter: Literal["encoder"]  # the policy's own
     memory: MemoryChoice
     sha256: dict[str, str]
@@ -54,7 +54,8 @@ class Manifest(Settings):
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
-        for name, values in (*self.normalisation, ("units", self.units or self.joints)):
+        scales = self.detector.scales if isinstance(self.detector, AutoSettings) else self.joints
+        for name, values in (*self.normalisation, ("units", self.units or self.joints), ("detector", scales)):
             if len(values) != len(self.joints):
                 raise ValueError(f"{name} has {len(values)} values for {len(self.joints)} joints")
         return self

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from kemo_ros.events.settings import DetectorSettings
+from kemo_ros.events.settings import DetectorChoice
 from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.resources import SHARE
 from kemo_ros.runtime.bundle import DEFAULT_MEMORY
@@ -19,7 +19,7 @@ class TrainingConfig(Settings):
     format_version: Literal[1]
     policy: Literal["compact"] = "compact"
     memory: MemoryChoice = Field(default_factory=lambda: MemoryChoice(name=DEFAULT_MEMORY))
-    detector: DetectorSettings = Field(default_factory=DetectorSettings)
+    detector: DetectorChoice = "auto"
     chunk_s: float = Field(default=0.8, gt=0, le=10)
     replan_s: PositiveFloat = 0.3
     sample_every_s: PositiveFloat = 0.1  # neighbouring frames teach little and cost as much

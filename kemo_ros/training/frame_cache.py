@@ -1,7 +1,8 @@
 """What training needs from each image, computed once and kept on disk, so that memory stays flat."""
 
+import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,11 +18,18 @@ _BATCH_FRAMES = 16
 
 
 class FrameCache:
-    """Holds `convert(images)` for every sample and every motion peak. An existing file is reused."""
+    """Holds `convert(images)` for every sample and keyframe, in a file named after `stem` that is reused."""
 
-    def __init__(self, path: Path, samples: Samples, convert: Callable[[np.ndarray], np.ndarray]) -> None:
-        peaks = [span.start + step for span in samples.spans for step in span.candidates]
-        self._frames = np.union1d(samples.frames, np.array(peaks, int))
+    def __init__(
+        self,
+        stem: Path,
+        samples: Samples,
+        convert: Callable[[np.ndarray], np.ndarray],
+        keyframes: Sequence[int] = (),
+    ) -> None:
+        self._frames = np.union1d(samples.frames, np.array(keyframes, int))
+        needs = (samples.fingerprint, self._frames.tolist(), samples.dataset.cameras)
+        path = stem.with_name(f"{stem.name}-{hashlib.sha256(repr(needs).encode()).hexdigest()[:16]}.npy")
         if not path.exists():
             with staged(path) as draft:
                 self._fill(draft, samples, convert, path.stem.partition("-")[0])

@@ -1,13 +1,13 @@
 """What the robot would have remembered at each frame, from the detector and writer that run live."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from kemo_ros.events.calibration import calibrate
-from kemo_ros.events.detector import label_episode
-from kemo_ros.policy.vision import WIDTH, global_embedding
+from kemo_ros.events.detector import Event
+from kemo_ros.policy.vision import WIDTH
 from kemo_ros.training.config import TrainingConfig
 from kemo_ros.training.frame_cache import FrameCache
 from kemo_ros.training.samples import Samples
@@ -16,50 +16,40 @@ from kemo_ros.training.samples import Samples
 class Histories:
     """Every state that the memory passed through, and each frame's weight in the loss."""
 
-    def __init__(self, samples: Samples, tokens: FrameCache, config: TrainingConfig, scratch: Path) -> None:
+    def __init__(
+        self,
+        samples: Samples,
+        keyframes: Sequence[Sequence[Event[int]]],
+        tokens: FrameCache,
+        config: TrainingConfig,
+        scratch: Path,
+    ) -> None:
         dataset, method = samples.dataset, config.memory.method()
 
         def encode(frame: int) -> np.ndarray:
             return tokens[frame].astype(np.float32)
 
-        self.detector = config.detector
-        if "min_visual_change" not in config.detector.model_fields_set:
-            peaks = (
-                [global_embedding(encode(span.start + step)) for step in span.candidates]
-                for span in samples.spans
-            )
-            self.detector = calibrate(config.detector, peaks)
         self._max_delay_steps = round(config.keyframe_delay_s * dataset.rate_hz)
         self._episode_starts = np.array([span.start for span in samples.spans])
         self.weights = np.ones(len(samples.joints), np.float32)
-        self.keyframes = 0
         self.empty = method.writer(encode, len(dataset.cameras), WIDTH).recall.arrays
-        most = sum(len(span.candidates) + 1 for span in samples.spans)
+        most = sum(len(events) + 1 for events in keyframes)
         self._states = {name: _on_disk(scratch, (most, *array.shape)) for name, array in self.empty.items()}
         known_from: list[int] = []
-        for span in samples.spans:
-            events = label_episode(
-                self.detector,
-                dataset.rate_hz,
-                dataset.joint_names,
-                samples.joints[span.rows],
-                lambda step: global_embedding(encode(span.start + step)),  # noqa: B023 (used at once)
-            )
-            keyframes = [event for event in events if event.accepted]
+        for span, events in zip(samples.spans, keyframes, strict=True):
             writer = method.writer(encode, len(dataset.cameras), WIDTH)
-            for event in (None, *keyframes):
+            for event in (None, *events):
                 if event:
                     writer.add(event.step, span.start + event.step)
                 for name, array in writer.recall.arrays.items():
                     self._states[name][len(known_from)] = array
                 known_from.append(span.start + (event.confirmed_step if event else 0))
-            steps = [event.step for event in keyframes]
+            steps = [event.step for event in events]
             self.weights[span.rows] = method.loss_weights(span.episode.length, steps, dataset.rate_hz)
-            self.keyframes += len(keyframes)
         self._known_from = np.array(known_from)
 
     def at(self, frames: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """The memory at each frame: only keyframes confirmed by then, and some of those still on their way."""
+        """The memory at each frame: only keyframes confirmed by then, less some still on their way."""
         starts = self._episode_starts[np.searchsorted(self._episode_starts, frames, "right") - 1]
         seen = np.maximum(frames - rng.integers(self._max_delay_steps + 1, size=len(frames)), starts)
         rows = np.searchsorted(self._known_from, seen, "right") - 1

@@ -8,7 +8,6 @@ import numpy as np
 from kemo_ros.data.dataset import Dataset, Episode
 from kemo_ros.data.layout import INFO
 from kemo_ros.errors import FileError
-from kemo_ros.events.detector import label_episode
 from kemo_ros.events.settings import to_steps
 from kemo_ros.policy.normalisation import Normalisation
 from kemo_ros.robot import by_name
@@ -23,7 +22,6 @@ class Span:
 
     episode: Episode
     start: int
-    candidates: list[int]  # motion peaks, as frame indices within the episode
 
     @property
     def rows(self) -> slice:
@@ -42,10 +40,7 @@ class Samples:
         for episode in dataset.episodes:
             joints, frames = dataset.joints(episode), np.arange(episode.length)
             actions = by_name(dataset.actions(episode), dataset.action_names, names)
-            candidates = [
-                event.step for event in label_episode(config.detector, rate_hz, names, joints, None)
-            ]
-            self.spans.append(Span(episode, start, candidates))
+            self.spans.append(Span(episode, start))
             # A chunk is worth imitating only up to the next deliberate disturbance.
             disturbed = np.where(dataset.perturbed(episode), frames, episode.length + self.chunk_rows)
             clean_rows = np.minimum.accumulate(disturbed[::-1])[::-1] - frames
@@ -64,17 +59,6 @@ class Samples:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.joints.tobytes() + self._actions.tobytes()).hexdigest()[:16]
-
-    @property
-    def cache_key(self) -> str:
-        """Changes whenever other images would be needed."""
-        needs = (
-            self.fingerprint,
-            self.frames.tolist(),
-            [span.candidates for span in self.spans],
-            self.dataset.cameras,
-        )
-        return hashlib.sha256(repr(needs).encode()).hexdigest()[:16]
 
     def batch(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         joints = self.joints[frames]

@@ -18,6 +18,7 @@ from kemo_ros.data.dataset import Dataset
 from kemo_ros.errors import FileError
 from kemo_ros.events.settings import to_steps
 from kemo_ros.files import require_unused
+from kemo_ros.labelling.labels_file import Corrections, read_labels
 from kemo_ros.memory.reader import Reader
 from kemo_ros.policy.compact import CompactPolicy
 from kemo_ros.policy.vision import WIDTH, CompactEncoder
@@ -26,15 +27,26 @@ from kemo_ros.training.config import TrainingConfig
 from kemo_ros.training.export import export_bundle, half_weights
 from kemo_ros.training.frame_cache import FrameCache
 from kemo_ros.training.histories import Histories
+from kemo_ros.training.keyframes import FrozenEncoder, find_keyframes
 from kemo_ros.training.optimise import check_resumable, optimise, pick_device
 from kemo_ros.training.samples import Samples
 
 _log = logging.getLogger(__name__)
 
 
-def train(dataset_root: Path, out: Path, config: TrainingConfig, encoder_folder: Path | None = None) -> None:
-    """Train or resume in `out`, then export there. Without `encoder_folder`, an encoder is learned first."""
+def train(
+    dataset_root: Path,
+    out: Path,
+    config: TrainingConfig,
+    encoder_folder: Path | None = None,
+    labels: Path | None = None,
+) -> None:
+    """Train or resume in `out`, then export there. Without `encoder_folder`, an encoder is learned first.
+
+    The keyframes in a `labels` file replace the detector's own, for the episodes that it lists.
+    """
     samples = Samples(Dataset(dataset_root), config)
+    corrections = read_labels(labels, samples.dataset, config.detector) if labels else {}
     encoder = _load_encoder(encoder_folder) if encoder_folder else None
     work = out / "training"
     if not work.is_dir():
@@ -42,6 +54,7 @@ def train(dataset_root: Path, out: Path, config: TrainingConfig, encoder_folder:
     identity = {
         "dataset": samples.fingerprint,
         "encoder": _digest(encoder) if encoder else None,
+        "labels": hashlib.sha256(repr(corrections).encode()).hexdigest()[:16] if corrections else None,
         **config.model_dump(),
     }
     identity["memory"] = config.memory.spelled_out().model_dump()
@@ -50,14 +63,19 @@ def train(dataset_root: Path, out: Path, config: TrainingConfig, encoder_folder:
         with FileLock(work / "lock", blocking=False):
             check_resumable(work / "policy.safetensors", identity)
             encoder = encoder or _learn_encoder(samples, config, work, identity)
-            _train_policy(samples, encoder, config, out, identity)
+            _train_policy(samples, encoder, config, corrections, out, identity)
             shutil.rmtree(work / "cache")
     except Timeout as error:
         raise FileError(out, "another process is training into this folder") from error
 
 
 def _train_policy(
-    samples: Samples, encoder: CompactEncoder, config: TrainingConfig, out: Path, identity: dict[str, object]
+    samples: Samples,
+    encoder: CompactEncoder,
+    config: TrainingConfig,
+    corrections: Corrections,
+    out: Path,
+    identity: dict[str, object],
 ) -> None:
     dataset, work, device = samples.dataset, out / "training", pick_device()
     policy = _new_policy(samples, config.memory.reader, config.schedule.seed)
@@ -65,15 +83,21 @@ def _train_policy(
     policy.encoder.load_state_dict(half_weights(encoder))
     policy.encoder.requires_grad_(False).eval()
 
-    def encode(images: np.ndarray) -> np.ndarray:
-        tokens = policy.encoder(torch.from_numpy(images).to(device).flatten(0, 1))
-        return tokens.unflatten(0, images.shape[:2]).half().cpu().numpy()
+    frozen = FrozenEncoder(policy.encoder, device)
 
-    tokens = FrameCache(
-        work / "cache" / f"tokens-{samples.cache_key}-{_digest(encoder)}.npy", samples, encode
-    )
-    histories = Histories(samples, tokens, config, work)
-    per_episode = histories.keyframes / len(dataset.episodes)
+    def encode(images: np.ndarray) -> np.ndarray:
+        tokens = frozen.tokens(images.reshape(-1, *images.shape[2:]))
+        return tokens.reshape(*images.shape[:2], *tokens.shape[1:]).astype(np.float16)
+
+    detector, keyframes = find_keyframes(dataset, config.detector, frozen, corrections)
+    rows = [
+        span.start + event.step
+        for span, events in zip(samples.spans, keyframes, strict=True)
+        for event in events
+    ]
+    tokens = FrameCache(work / "cache" / f"tokens-{_digest(encoder)}", samples, encode, rows)
+    histories = Histories(samples, keyframes, tokens, config, work)
+    per_episode = len(rows) / len(dataset.episodes)
     _log.info(
         "%d samples, %.1f keyframes an episode, training on %s", len(samples.frames), per_episode, device
     )
@@ -101,7 +125,7 @@ def _train_policy(
         chunk_rows=samples.chunk_rows,
         replan_steps=to_steps(config.replan_s, dataset.rate_hz),
         normalisation=samples.normalisation,
-        detector=histories.detector,
+        detector=detector,
         memory=config.memory.spelled_out(),
         provenance={
             "kemo_ros": version("kemo_ros"),
@@ -121,7 +145,7 @@ def _learn_encoder(
     checkpoint, schedule = work / "encoder.safetensors", config.encoder_schedule
     check_resumable(checkpoint, identity)
     policy = _new_policy(samples, lambda _: Reader(), schedule.seed)
-    images = FrameCache(work / "cache" / f"images-{samples.cache_key}.npy", samples, lambda images: images)
+    images = FrameCache(work / "cache" / "images", samples, lambda images: images)
 
     def loss_of(rng: np.random.Generator) -> Tensor:
         frames = rng.choice(samples.frames, schedule.batch_size)
