@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
@@ -21,8 +21,8 @@ Result = TypeVar("Result")
 
 def run_all(
     job: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int | None = None
-) -> Iterator[Result]:
-    """Yield `job(item)` in order. By default there is one worker per core."""
+) -> Generator[Result, None, None]:
+    """Yield `job(item)` in order. By default there is one worker per core. Closing this stops them."""
     workers = min(workers or _cores(), len(items))
     results = _in_processes(job, items, workers) if workers > 1 else map(job, items)
     yield from tqdm(results, label, len(items), disable=None)
