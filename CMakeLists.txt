@@ -44,7 +44,7 @@ endfunction()
 
 install_executable(kemo bin kemo_ros.cli.main "")
 foreach(node supervisor sim replay camera leader arms event_detector keyframe_memory policy controller recorder
-    reporter)
+    video reporter)
   install_executable(${node} lib/kemo_ros kemo_ros.nodes.main "'${node}'")
 endforeach()
 

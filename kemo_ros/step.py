@@ -1,4 +1,4 @@
-"""The step: one joint reading and one image per camera, on a fixed grid in capture time."""
+"""The step: one sample from every stream, on a fixed grid in capture time."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -7,35 +7,92 @@ from dataclasses import dataclass
 import numpy as np
 
 NS_PER_S = 1_000_000_000
+JOINTS = "/joints"  # no camera can have these names
+COMMANDS = "/commands"
 # Sources on the same grid round their stamps differently.
-_GRID_TOLERANCE_NS = 500_000
+_ROUNDING_NS = 500_000
+# Over half a period, so that a camera whose frames straddle the grid is not dropped and doubled in turn.
+_FRAME_REACH_PERIODS = 0.75
+# A stream this far behind the others is silent, and steps go on without it.
+_PATIENCE_NS = NS_PER_S
 _BUFFER_NS = 2 * NS_PER_S
-JOINTS = "joint_states"
+
+
+@dataclass(frozen=True)
+class Sample:
+    stamp_ns: int
+    value: np.ndarray
 
 
 @dataclass(frozen=True)
 class Step:
     index: int
     stamp_ns: int
-    joints: np.ndarray  # (joints,)
-    images: tuple[np.ndarray, ...]  # per camera: (size, size, 3) uint8 RGB
+    samples: dict[str, Sample]
+
+    @property
+    def joints(self) -> np.ndarray:
+        return self.samples[JOINTS].value
+
+    @property
+    def frames(self) -> list[Sample]:
+        return [sample for name, sample in self.samples.items() if name not in (JOINTS, COMMANDS)]
+
+    @property
+    def images(self) -> list[np.ndarray]:
+        """Per camera: (height, width, 3) uint8 RGB."""
+        return [frame.value for frame in self.frames]
+
+    @property
+    def oldest_s(self) -> float:
+        """How long before the step its oldest sample was captured."""
+        return (self.stamp_ns - min(sample.stamp_ns for sample in self.samples.values())) / NS_PER_S
 
 
 def step_time_ns(start_ns: int, index: int, rate_hz: float) -> int:
     return start_ns + round(index * NS_PER_S / rate_hz)
 
 
+class _Stream:
+    def __init__(self, early_ns: int, late_ns: int) -> None:
+        self._early_ns, self._late_ns = early_ns, late_ns
+        self._unused: deque[Sample] = deque()
+        self._past: Sample | None = None
+        self.newest_ns = -1
+
+    def add(self, sample: Sample) -> None:
+        self._unused.append(sample)
+        self.newest_ns = sample.stamp_ns
+        self._skip_to(sample.stamp_ns - _BUFFER_NS)
+
+    def reaches(self, time_ns: int) -> bool:
+        self._skip_to(time_ns - self._early_ns)
+        return bool(self._unused)
+
+    def take(self, time_ns: int) -> Sample:
+        if self._unused and self._unused[0].stamp_ns <= time_ns + self._late_ns:
+            self._past = self._unused.popleft()
+        return self._past or self._unused[0]
+
+    def _skip_to(self, earliest_ns: int) -> None:
+        while self._unused and self._unused[0].stamp_ns < earliest_ns:
+            self._past = self._unused.popleft()
+
+
 class StepSampler:
     """Turns streams that arrive at their own rates into steps.
 
-    A step takes each stream's first sample captured at or after the step's time. That depends on
-    stamps alone, so every process gets the same steps, and is known the moment the sample arrives.
+    A step takes the first joints captured at or after its time, and each camera's next unused frame near
+    it. Where there is none, the one before is repeated, with its old stamp. The choice depends on stamps
+    alone, so every process gets the same steps.
     """
 
-    def __init__(self, cameras: Sequence[str], rate_hz: float) -> None:
+    def __init__(self, streams: Sequence[str], rate_hz: float) -> None:
         self._rate_hz = rate_hz
-        self._streams: dict[str, deque[tuple[int, np.ndarray]]] = {
-            name: deque() for name in (JOINTS, *cameras)
+        reach_ns = round(_FRAME_REACH_PERIODS * NS_PER_S / rate_hz)
+        self._streams = {
+            name: _Stream(_ROUNDING_NS if name in (JOINTS, COMMANDS) else reach_ns, reach_ns)
+            for name in streams
         }
         self._start_ns: int | None = None
         self._index = 0
@@ -48,27 +105,23 @@ class StepSampler:
     def stop(self) -> None:
         self._start_ns = None
 
-    def add(self, stream: str, stamp_ns: int, sample: np.ndarray) -> list[Step]:
+    def add(self, name: str, stamp_ns: int, value: np.ndarray) -> list[Step]:
         """Take one sample and return the steps it completes. Late and repeated samples are dropped."""
-        samples = self._streams[stream]
-        if samples and stamp_ns <= samples[-1][0]:
+        stream = self._streams[name]
+        if stamp_ns <= stream.newest_ns:
             return []
-        samples.append((stamp_ns, sample))
-        while stamp_ns - samples[0][0] > _BUFFER_NS:
-            samples.popleft()
+        stream.add(Sample(stamp_ns, value))
         return self._complete_steps()
 
     def _complete_steps(self) -> list[Step]:
-        steps = []
-        while self._start_ns is not None:
+        steps: list[Step] = []
+        streams = self._streams.values()
+        while self._start_ns is not None and all(stream.newest_ns >= 0 for stream in streams):
             time_ns = step_time_ns(self._start_ns, self._index, self._rate_hz)
-            earliest_ns = time_ns - _GRID_TOLERANCE_NS
-            if any(not samples or samples[-1][0] < earliest_ns for samples in self._streams.values()):
+            waiting = sum(not stream.reaches(time_ns) for stream in streams)
+            if waiting and self._streams[JOINTS].newest_ns < time_ns + _PATIENCE_NS:
                 break
-            for samples in self._streams.values():
-                while samples[0][0] < earliest_ns:
-                    samples.popleft()
-            joints, *images = (samples[0][1] for samples in self._streams.values())
-            steps.append(Step(self._index, time_ns, joints, tuple(images)))
+            samples = {name: stream.take(time_ns) for name, stream in self._streams.items()}
+            steps.append(Step(self._index, time_ns, samples))
             self._index += 1
         return steps

@@ -5,8 +5,18 @@ uint8 STOPPED=2
 uint8 HOMING=3
 uint8 ESTOP=4
 
+uint8 UNDECIDED=0
+uint8 KEEP=1
+uint8 DROP=2
+
 uint64 id
-uint32 index                    # counts this run's episodes from 0
+uint32 index                    # episodes kept before this one, in this run
+uint32 revision                 # rises with every change that nodes must act on
 uint8 phase
+bool teleop                     # the leaders command the arms
 string instruction
-builtin_interfaces/Time start   # time of step 0; set once RUNNING
+builtin_interfaces/Time start   # time of step 0; zero until first RUNNING
+uint8 verdict                   # set once the episode is over
+TaskStatus task                 # as it stood at the verdict
+bool last                       # the run is over
+string problem                  # why it cannot start, or why it stopped

@@ -1,5 +1,6 @@
-# A node's heartbeat. The supervisor starts an episode only when every node is ready for it.
+# A node's heartbeat.
 string node
-uint64 episode_id
-string problem                        # empty when ready
+uint32 revision                       # the newest Episode revision that it has finished acting on
+string problem                        # blocks a start; empty when ready
+bool fault                            # the problem also stops the arms
 builtin_interfaces/Time newest_frame  # set by image sources, to anchor the step grid

@@ -6,6 +6,7 @@ import numpy as np
 
 from kemo_ros.control.chunk import Chunk
 from kemo_ros.control.limiter import Limiter
+from kemo_ros.control.teleop import SLOW_SPEED
 from kemo_ros.errors import KemoError
 from kemo_ros.robot import Robot, by_name, is_gripper
 
@@ -15,20 +16,20 @@ MAX_CHUNK_AGE_S = 0.5
 _MAX_CHUNK_LEAD_S = 0.1
 # After a stall, resume from where the arm is instead of leaping to where it would have been.
 _MAX_TICK_PERIODS = 3
-_HOMING_SPEED = 0.15
 
 
 class Controller:
     """Plays the newest chunk, cross-fading from the one before. With none left, it brakes and holds."""
 
-    def __init__(self, robot: Robot, position: np.ndarray, now_s: float) -> None:
-        self._robot = robot
+    def __init__(self, robot: Robot, position: np.ndarray, now_s: float, speed: float = 1.0) -> None:
+        """`speed` is the share of the velocity limits that chunks may use."""
+        self._robot, self._speed = robot, speed
         self._limiter = Limiter(robot, position)
         self._max_tick_s = _MAX_TICK_PERIODS / robot.control_rate_hz
         self._now_s = now_s
         self._chunk: Chunk | None = None
         self._outgoing: Chunk | None = None
-        self._home: np.ndarray | None = None
+        self._goal: tuple[np.ndarray, float] | None = None  # a pose, and the speed to approach it at
         self.starved_ticks = 0
 
     @property
@@ -39,21 +40,33 @@ class Controller:
     def still(self) -> bool:
         return not self._limiter.velocity.any()
 
+    @property
+    def arrived(self) -> bool:
+        return self._goal is not None and bool(np.allclose(self.command, self._goal[0], rtol=0, atol=1e-3))
+
+    @property
+    def blocked(self) -> str:
+        """The obstacle in the way, if any."""
+        return self._limiter.blocked
+
     def submit(self, chunk: Chunk, joint_names: Sequence[str], blend_s: float = BLEND_S) -> None:
         """Fade to `chunk` over `blend_s`, or raise KemoError and leave the current one playing."""
         chunk = self._checked(chunk, joint_names)
         self._outgoing = self._course(blend_s) if blend_s else None
-        self._chunk, self._home = chunk, None
+        self._chunk, self._goal = chunk, None
 
     def hold(self) -> None:
         """Forget every target: brake, then stay."""
-        self._chunk = self._outgoing = self._home = None
+        self._chunk = self._outgoing = self._goal = None
+
+    def approach(self, pose: np.ndarray, speed: float) -> None:
+        self.hold()
+        self._goal = (pose, speed)
 
     def go_home(self) -> None:
         """Move slowly to the home pose. Grippers keep what they hold."""
-        self.hold()
         grippers = [is_gripper(name) for name in self._robot.joint_names]
-        self._home = np.where(grippers, self.command, self._robot.home)
+        self.approach(np.where(grippers, self.command, self._robot.home), SLOW_SPEED)
 
     def tick(self, now_s: float) -> np.ndarray:
         """Advance to `now_s` and return the command."""
@@ -61,11 +74,12 @@ class Controller:
         if dt_s <= 0.0:
             return self.command
         self._now_s = now_s
-        if self._home is not None:
-            self._limiter.follow(self._home, self._home, dt_s, _HOMING_SPEED)
+        if self._goal is not None:
+            pose, speed = self._goal
+            self._limiter.follow(pose, pose, dt_s, speed)
         elif self._chunk is not None and now_s <= self._chunk.end_s:
             before, after = (self._target(self._chunk, time_s) for time_s in (now_s - dt_s, now_s))
-            self._limiter.follow(before, after, dt_s)
+            self._limiter.follow(before, after, dt_s, self._speed)
         else:
             self.starved_ticks += self._chunk is not None
             self._limiter.brake(dt_s)

@@ -77,6 +77,10 @@ class Follower(Device):
     def hold(self) -> None:
         """Stay at the last command until the next."""
 
+    def detach(self) -> None:
+        """Close without moving, and leave it holding. A driver whose `close` parks must override this."""
+        self.close()
+
 
 class CameraDevice(Device):
     @abstractmethod

@@ -1,0 +1,59 @@
+"""The controller's time, and loops on absolute deadlines."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+from kemo_ros.step import NS_PER_S
+
+# How far the controller may run ahead of the simulator's last word.
+_MAX_LEAD_S = 0.02
+
+
+def ticks(rate_hz: float, stop: threading.Event, max_debt_s: float = 0.0) -> Iterator[None]:
+    """Yield at `rate_hz` until `stop` is set. Lateness beyond one period plus `max_debt_s` is not made up."""
+    period_s = 1 / rate_hz
+    deadline_s = time.monotonic()
+    while not stop.is_set():
+        yield
+        now_s = time.monotonic()
+        deadline_s = max(deadline_s + period_s, now_s - period_s - max_debt_s)
+        if deadline_s > now_s:
+            time.sleep(deadline_s - now_s)
+
+
+class WallClock:
+    """For real arms: monotonic, so that setting the computer's clock cannot hurry them."""
+
+    def observe(self, stamp_ns: int) -> None:
+        """Take the stamp of a joint reading that has just arrived."""
+
+    def now_s(self) -> float:
+        return time.monotonic()
+
+    def time_of(self, stamp_ns: int) -> float:
+        return time.monotonic() + (stamp_ns - time.time_ns()) / NS_PER_S
+
+    def stamp_of(self, time_s: float) -> int:
+        return time.time_ns() + round((time_s - time.monotonic()) * NS_PER_S)
+
+
+class SimClock(WallClock):
+    """Follows the simulator's stamps, so that commands never outrun slow physics."""
+
+    def __init__(self) -> None:
+        self._origin_ns = time.time_ns()  # keeps seconds small enough for a float
+        self._heard = (0.0, 0.0)  # the newest stamp's time, and when it arrived
+
+    def observe(self, stamp_ns: int) -> None:
+        self._heard = (self.time_of(stamp_ns), time.monotonic())
+
+    def now_s(self) -> float:
+        time_s, arrived_s = self._heard
+        return time_s + min(time.monotonic() - arrived_s, _MAX_LEAD_S)
+
+    def time_of(self, stamp_ns: int) -> float:
+        return (stamp_ns - self._origin_ns) / NS_PER_S
+
+    def stamp_of(self, time_s: float) -> int:
+        return self._origin_ns + round(time_s * NS_PER_S)

@@ -1,0 +1,41 @@
+"""Several arms, each on its own thread, seen as one robot."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kemo_ros.control.pilot import STALE_S
+from kemo_ros.devices.interfaces import DeviceError, Reading
+from kemo_ros.robot import Robot
+from kemo_ros.step import NS_PER_S
+from kemo_ros.wiring.arm import ArmWiring
+
+
+class Readings:
+    """Merges the arms' readings, and remembers their faults."""
+
+    def __init__(
+        self, robot: Robot, arms: Sequence[ArmWiring], publish: Callable[[int, np.ndarray], None]
+    ) -> None:
+        self._publish = publish
+        self.columns = {arm.name: [robot.joint_names.index(name) for name in arm.joints] for arm in arms}
+        self.positions = np.full(len(robot.joints), math.nan)
+        self._stamps_ns = dict.fromkeys(self.columns, 0)
+        self.faults: dict[str, DeviceError] = {}
+
+    def take(self, name: str, reading: Reading, publish: bool) -> None:
+        """One stale arm silences them all, so that nobody acts on half a robot."""
+        self.positions[self.columns[name]] = reading.positions
+        self._stamps_ns[name] = reading.stamp_ns
+        if publish and not self.problem():
+            self._publish(min(self._stamps_ns.values()), self.positions.copy())
+
+    def problem(self) -> str:
+        for fault in list(self.faults.values()):
+            return f"{fault} (reset tries again)"
+        oldest_ns = time.time_ns() - STALE_S * NS_PER_S
+        return next(
+            (f"no fresh reading from '{name}'" for name, ns in self._stamps_ns.items() if ns < oldest_ns), ""
+        )

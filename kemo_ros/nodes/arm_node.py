@@ -1,0 +1,82 @@
+"""What the arms and leader nodes share: a thread per device, faults, and trying again on a reset."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kemo_ros.control.episode import Episode
+from kemo_ros.devices.drivers import Role, open_device
+from kemo_ros.devices.interfaces import DeviceError
+from kemo_ros.devices.readings import Readings
+from kemo_ros.errors import KemoError
+from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
+from kemo_ros.nodes.convert import joints_msg
+from kemo_ros.nodes.topics import Topic
+from kemo_ros.wiring.arm import ArmWiring
+
+
+class ArmNode(KemoNode):
+    def open_arms(self, role: Role, arms: Sequence[ArmWiring], topic: Topic) -> None:
+        if not arms:
+            raise KemoError(f"the robot '{self.run.robot.name}' has no {role}s")
+        self._role, self._states = role, self.publisher(topic)
+        self.readings = Readings(self.run.robot, arms, self._publish)
+        self.devices: dict[str, Any] = {}
+        self._ever_ready = False
+        self.resources.callback(self.close_devices)
+        for arm in arms:
+            self.devices[arm.name] = self.open(arm)
+            self.spawn(functools.partial(self._keep_serving, arm))
+
+    def open(self, arm: ArmWiring) -> Any:
+        assert self.options.robot
+        return open_device(self._role, arm, self.run.robot, self.options.robot)
+
+    def serve_device(self, name: str, device: Any) -> None:
+        """Loop until `stopping`, or a DeviceError."""
+        raise NotImplementedError
+
+    def drop(self, device: Any) -> None:
+        """Let go of a device without moving it."""
+        device.close()
+
+    def close_devices(self) -> None:
+        for device in self.devices.values():
+            self.drop(device)
+
+    def problem(self) -> str:
+        return self.readings.problem()
+
+    def figures(self) -> Mapping[str, object]:
+        devices = list(self.devices.items())
+        return {
+            f"{name} {kind}": count
+            for name, device in devices
+            for kind, count in dict(device.counters).items()
+        }
+
+    def _publish(self, stamp_ns: int, positions: np.ndarray) -> None:
+        self._states.publish(joints_msg(stamp_ns, self.run.robot.joint_names, positions))
+        self._ever_ready = True
+        self.counts["readings"] += 1
+
+    def _keep_serving(self, arm: ArmWiring) -> None:
+        while not self.stopping.is_set():
+            try:
+                if arm.name not in self.devices:
+                    self.devices[arm.name] = self.open(arm)
+                self.readings.faults.pop(arm.name, None)
+                self.serve_device(arm.name, self.devices[arm.name])
+            except DeviceError as error:
+                if not self._ever_ready:
+                    raise
+                self.readings.faults[arm.name] = error
+                if device := self.devices.pop(arm.name, None):
+                    self.drop(device)
+                self._await_next_episode(self.episode)
+
+    def _await_next_episode(self, faulted: Episode) -> None:
+        while self.episode.id == faulted.id and not self.stopping.wait(HEARTBEAT_S):
+            pass

@@ -1,0 +1,98 @@
+"""Drives the follower arms. If commands stop, or any arm fails, they all hold."""
+
+import math
+import threading
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from sensor_msgs.msg import JointState
+
+from kemo_ros.control.episode import Phase
+from kemo_ros.control.gate import Gate
+from kemo_ros.control.pilot import BRAKING_S, STALE_S
+from kemo_ros.devices.interfaces import Follower
+from kemo_ros.errors import KemoError
+from kemo_ros.nodes import topics
+from kemo_ros.nodes.arm_node import ArmNode
+from kemo_ros.nodes.convert import joint_positions, time_ns
+from kemo_ros.nodes.ros2_control import Ros2ControlFollower
+from kemo_ros.nodes.scratch import has_failed
+from kemo_ros.wiring.arm import ArmWiring
+from kemo_ros.wiring.ros2_control import Ros2ControlWiring
+
+# A refusal outlasts a few heartbeats, so that the supervisor hears of it.
+_REFUSAL_S = 0.5
+
+
+class Arms(ArmNode):
+    def configure(self) -> None:
+        robot = self.run.robot
+        self._gate = Gate(robot)
+        self._refusal, self._refused_s = "", -math.inf
+        self._commands: dict[str, deque[np.ndarray]] = {arm.name: deque(maxlen=1) for arm in robot.followers}
+        self._arrived = {arm.name: threading.Event() for arm in robot.followers}
+        self._bridges = {
+            arm.name: Ros2ControlFollower(self, arm)
+            for arm in robot.followers
+            if isinstance(arm, Ros2ControlWiring)
+        }
+        self.linger_s = BRAKING_S
+        self.open_arms("follower", robot.followers, topics.JOINT_STATES)
+        self.subscribe(topics.JOINT_COMMANDS.newest(), self._on_command)
+
+    def open(self, arm: ArmWiring) -> Follower:
+        return self._bridges.get(arm.name) or super().open(arm)
+
+    def problem(self) -> str:
+        return super().problem() or (self._refusal if time.monotonic() - self._refused_s < _REFUSAL_S else "")
+
+    def is_fault(self) -> bool:
+        return True
+
+    def _on_command(self, message: JointState) -> None:
+        if self.readings.problem():
+            return
+        try:
+            command = joint_positions(message, self.run.robot.joint_names)
+            self._gate.admit(time_ns(message.header.stamp), command, self.readings.positions, time.time_ns())
+        except KemoError as error:
+            self._refusal, self._refused_s = f"refused a command: {error}", time.monotonic()
+            return
+        for name, columns in self.readings.columns.items():
+            self._commands[name].append(command[columns])
+            self._arrived[name].set()
+        self.counts["commands"] += 1
+
+    def serve_device(self, name: str, device: Follower) -> None:
+        commands, arrived = self._commands[name], self._arrived[name]
+        commands.clear()
+        # Commands set the pace while they come, so that none waits behind a reading.
+        period_s, commanded_s = 1 / self.run.robot.control_rate_hz, math.inf
+        first = name == self.run.robot.followers[0].name
+        while not self.stopping.is_set():
+            arrived.wait(2 * period_s)
+            arrived.clear()
+            if commands:
+                device.command(commands.pop())
+                commanded_s = time.monotonic()
+            elif time.monotonic() - commanded_s > STALE_S / 2:
+                device.hold()
+                commanded_s = math.inf
+            self.readings.take(name, device.read(), publish=first)
+
+    def drop(self, device: Follower) -> None:
+        device.detach()
+
+    def close_devices(self) -> None:
+        """Park only when the user ends a healthy run. After a failure or an emergency stop, nothing moves."""
+        healthy = self.counts["readings"] and not (self.readings.faults or has_failed(self.options))
+        if self.signals and healthy and self.episode.phase != Phase.ESTOP:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(lambda device: device.close(), self.devices.values()))
+        else:
+            super().close_devices()
+
+
+NODE = Arms

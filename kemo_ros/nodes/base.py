@@ -1,0 +1,169 @@
+"""What all nodes share: options, the episode, a heartbeat, diagnostics and an orderly end."""
+
+import gc
+import os
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.experimental import EventsExecutor
+from rclpy.node import Node
+
+from kemo_ros import msg
+from kemo_ros.control.episode import Episode
+from kemo_ros.nodes import topics
+from kemo_ros.nodes.convert import episode_of, time_msg
+from kemo_ros.nodes.options import Options
+from kemo_ros.nodes.run import Run
+from kemo_ros.nodes.topics import Topic
+
+HEARTBEAT_S = 0.1
+_DIAGNOSTICS_S = 1.0
+_ROS_PARAMETERS = {"use_sim_time", "start_type_description_service"}
+
+
+class KemoNode(Node):
+    """Subclasses do their work in `configure`, so that its errors are reported like any other."""
+
+    def __init__(self, name: str, signals: Sequence[int]) -> None:
+        super().__init__(
+            name, namespace="kemo", enable_rosout=False, automatically_declare_parameters_from_overrides=True
+        )
+        given = {name: parameter.value for name, parameter in self.get_parameters_by_prefix("").items()}
+        self.options = Options.parse({name: given[name] for name in given.keys() - _ROS_PARAMETERS})
+        self.run = Run(self.options)
+        self.signals = signals  # those received so far
+        self.stopping = threading.Event()
+        self.resources = ExitStack()  # closed once the threads have ended
+        self.episode = Episode()
+        self.counts: Counter[str] = Counter()  # reported as totals and as rates
+        self.newest_frame_ns = 0
+        self.linger_s = 0.0  # how long it keeps working after a signal
+        self._settled = 0
+        self._threads: list[threading.Thread] = []
+        self._errors: list[BaseException] = []
+        self._early: deque[tuple[Callable[[Any], None], Any]] = deque(maxlen=1000)
+        self._reported = (time.monotonic(), self.counts.copy())
+
+    def configure(self) -> None:
+        """Open devices, warm engines, and create publishers and subscriptions."""
+
+    def enter(self, episode: Episode, before: Episode) -> None:
+        """Act on a new revision, and call `settle` once that is done."""
+        self.settle(episode)
+
+    def problem(self) -> str:
+        """Why an episode should not start now."""
+        return ""
+
+    def is_fault(self) -> bool:
+        """Whether the problem should also stop the arms."""
+        return False
+
+    def figures(self) -> Mapping[str, object]:
+        return {}
+
+    def serve(self) -> None:
+        executor = EventsExecutor()
+        with self.resources:
+            try:
+                self._status = self.publisher(topics.STATUS)
+                self._diagnostics = self.publisher(topics.DIAGNOSTICS)
+                self.configure()
+                self.subscribe(topics.EPISODE, self.on_episode)
+                self.create_timer(HEARTBEAT_S, self._on_heartbeat)
+                self.create_timer(_DIAGNOSTICS_S, self._diagnose)
+                executor.add_node(self)
+                # A full collection would otherwise walk every imported module, for tens of milliseconds.
+                gc.freeze()
+                for thread in self._threads:
+                    thread.start()
+                while not (self.stopping.is_set() or self.signals):
+                    executor.spin_once(HEARTBEAT_S)
+                end_s = time.monotonic() + self.linger_s
+                while time.monotonic() < end_s:
+                    executor.spin_once(HEARTBEAT_S)
+            finally:
+                self.stopping.set()
+                for thread in self._threads:
+                    if thread.is_alive():
+                        thread.join()
+            if self._errors:
+                raise self._errors[0]
+
+    def publisher(self, topic: Topic) -> Any:
+        return self.create_publisher(topic.type, topic.name, topic.qos)
+
+    def subscribe(self, topic: Topic, callback: Callable[[Any], None]) -> None:
+        self.create_subscription(topic.type, topic.name, callback, topic.qos)
+
+    def subscribe_in_episode(self, topic: Topic, callback: Callable[[Any], None]) -> None:
+        """Deliver only the present episode's messages. One that overtakes its episode waits for it."""
+        self.subscribe(topic, lambda message: self._deliver(callback, message))
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        """Run `work` in a thread, which must watch `stopping`. If it raises, so does the node."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:  # noqa: BLE001 (raised again in the main thread)
+                self._errors.append(error)
+                self.stopping.set()
+
+        self._threads.append(threading.Thread(target=guarded))
+
+    def settle(self, episode: Episode) -> None:
+        if episode.revision != self._settled:
+            self._settled = episode.revision
+            self._beat()
+
+    def on_episode(self, message: msg.Episode) -> None:
+        before, self.episode = self.episode, episode_of(message)
+        if (self.episode.id, self.episode.revision) != (before.id, before.revision):
+            self.enter(self.episode, before)
+        for _ in range(len(self._early)):
+            self._deliver(*self._early.popleft())
+
+    def _deliver(self, callback: Callable[[Any], None], message: Any) -> None:
+        if message.episode_id == self.episode.id:
+            callback(message)
+        elif message.episode_id > self.episode.id:
+            self._early.append((callback, message))
+
+    def _on_heartbeat(self) -> None:
+        if self.options.launcher_pid not in (None, os.getppid()):
+            self.stopping.set()  # the launcher was killed
+        self._beat()
+
+    def _beat(self) -> None:
+        status = msg.NodeStatus(node=self.get_name(), revision=self._settled, problem=self.problem())
+        status.fault = bool(status.problem) and self.is_fault()
+        status.newest_frame = time_msg(self.newest_frame_ns)
+        self._status.publish(status)
+
+    def _diagnose(self) -> None:
+        (then_s, earlier), now_s, counts = self._reported, time.monotonic(), self.counts.copy()
+        self._reported = (now_s, counts)
+        rates = {
+            f"{name}_hz": round((total - earlier[name]) / (now_s - then_s), 1)
+            for name, total in counts.items()
+        }
+        problem = self.problem()
+        trouble = DiagnosticStatus.ERROR if self.is_fault() else DiagnosticStatus.WARN
+        status = DiagnosticStatus(
+            level=trouble if problem else DiagnosticStatus.OK,
+            name=self.get_fully_qualified_name(),
+            message=problem or "ok",
+            values=[
+                KeyValue(key=key, value=str(value))
+                for key, value in {**counts, **rates, **self.figures()}.items()
+            ],
+        )
+        report = DiagnosticArray(status=[status])
+        report.header.stamp = time_msg(time.time_ns())
+        self._diagnostics.publish(report)

@@ -1,0 +1,125 @@
+"""Sends one limited command per tick, on absolute deadlines. Callbacks only check and store."""
+
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+from sensor_msgs.msg import JointState
+
+from kemo_ros import msg
+from kemo_ros.control.chunk import Chunk
+from kemo_ros.control.clock import ticks
+from kemo_ros.control.episode import Episode, Phase
+from kemo_ros.control.first_run import PROVING_S, mark_tried
+from kemo_ros.control.pilot import BRAKING_S, Pilot
+from kemo_ros.control.tally import Tally
+from kemo_ros.errors import KemoError
+from kemo_ros.nodes import topics
+from kemo_ros.nodes.base import KemoNode
+from kemo_ros.nodes.convert import joint_positions, joints_msg, time_ns
+
+_SILENT_S = 0.5
+_log = logging.getLogger(__name__)
+
+
+class ControllerNode(KemoNode):
+    def configure(self) -> None:
+        run = self.run
+        self._names, self._speed = run.robot.joint_names, run.speed
+        self._pilot = Pilot(run.robot, run.mode == "record", self._speed)
+        self.counts = self._pilot.counters
+        self._chunks: deque[msg.ActionChunk] = deque(maxlen=1)
+        self._heard_s, self._refusal = -_SILENT_S, ""
+        self._chunk_age_ms = 0.0
+        self._policy_ticks, self._estopped = 0, False
+        self._commands = self.publisher(topics.JOINT_COMMANDS)
+        self._reports = self.publisher(topics.CONTROL)
+        self.linger_s = BRAKING_S * run.real
+        self.subscribe(topics.JOINT_STATES.newest(), self._on_joints)
+        self.subscribe(topics.LEADER_STATES.newest(), self._on_leader)
+        self.subscribe(topics.ACTION_CHUNK, self._on_chunk)
+        self.resources.callback(self._note_first_run)
+        self.spawn(self._control)
+
+    def enter(self, episode: Episode, before: Episode) -> None:
+        """The control thread settles it."""
+        self._estopped |= episode.phase == Phase.ESTOP
+
+    def problem(self) -> str:
+        if time.monotonic() - self._heard_s > _SILENT_S:
+            return self._refusal or f"nothing fresh on {topics.JOINT_STATES.name}"
+        return ""
+
+    def is_fault(self) -> bool:
+        return True
+
+    def figures(self) -> Mapping[str, object]:
+        return {
+            "chunk_age_ms": round(self._chunk_age_ms, 1),
+            "last_refusal": self._pilot.refusal,
+            "blocked_by": self._pilot.blocked,
+            "speed": self._speed,
+        }
+
+    def _on_joints(self, message: JointState) -> None:
+        try:
+            self._pilot.observe_joints(time_ns(message.header.stamp), joint_positions(message, self._names))
+            self._heard_s, self._refusal = time.monotonic(), ""
+        except KemoError as error:
+            self._refusal = f"refused {topics.JOINT_STATES.name}: {error}"
+
+    def _on_leader(self, message: JointState) -> None:
+        try:
+            self._pilot.observe_leader(time_ns(message.header.stamp), joint_positions(message, self._names))
+        except KemoError as error:
+            self._pilot.refusal = f"refused {topics.LEADER_STATES.name}: {error}"
+
+    def _on_chunk(self, message: msg.ActionChunk) -> None:
+        self._chunks.append(message)
+
+    def _control(self) -> None:
+        if self.run.real:
+            with suppress(PermissionError):  # `kemo doctor` says how to allow it
+                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(20))
+        pilot, tally, before = self._pilot, Tally(self.counts), self.episode
+        for _ in ticks(self.run.robot.control_rate_hz, self.stopping):
+            episode = self.episode
+            pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if self.signals else episode)
+            if command := pilot.tick():
+                self._commands.publish(joints_msg(command[0], self._names, command[1]))
+            if self._chunks:
+                self._submit(self._chunks.pop())
+            self.counts["ticks"] += 1
+            self._policy_ticks += episode.phase == Phase.RUNNING and not episode.teleop
+            if episode.id != before.id:
+                tally = Tally(self.counts)
+            tally.tick(time.monotonic(), episode.phase == Phase.RUNNING)
+            if episode.verdict and not before.verdict:
+                self._reports.publish(msg.ControlStatus(episode_id=episode.id, **tally.figures()))
+            before = episode
+            if pilot.settled:
+                self.settle(episode)
+
+    def _submit(self, message: msg.ActionChunk) -> None:
+        clock, joints = self._pilot.clock, len(message.joint_names)
+        positions = np.frombuffer(message.positions)
+        # A ragged chunk becomes one long row, which the controller refuses by name.
+        positions = (
+            positions.reshape(-1, joints) if joints and not len(positions) % joints else positions[None]
+        )
+        chunk = Chunk(clock.time_of(time_ns(message.header.stamp)), message.period_s, positions)
+        self._chunk_age_ms = 1000 * (clock.now_s() - chunk.start_s)
+        self._pilot.submit(message.episode_id, chunk, message.joint_names)
+
+    def _note_first_run(self) -> None:
+        run = self.run
+        proved = self._policy_ticks >= PROVING_S * run.robot.control_rate_hz and not self._estopped
+        if run.real and run.mode == "rollout" and proved:
+            mark_tried(run.first_run_marker)
+
+
+NODE = ControllerNode

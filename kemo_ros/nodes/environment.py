@@ -1,0 +1,36 @@
+"""The environment that ROS reads when it starts."""
+
+import os
+
+from kemo_ros.resources import SHARE
+
+NETWORK_VARIABLE = "KEMO_NETWORK"
+_PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+
+
+def node_environment(network: bool) -> dict[str, str]:
+    """What a launcher adds for its nodes."""
+    return {
+        NETWORK_VARIABLE: str(int(network)),
+        "PYTHONUNBUFFERED": "1",
+        # Each node is a process already; thread pools would only fight over the cores.
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+
+
+def prepare_ros() -> None:
+    """Call before importing any message. Traffic stays on loopback unless KEMO_NETWORK is 1."""
+    # Without this, an int put in a float field arrives as zero.
+    os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+    if os.environ.get(NETWORK_VARIABLE) == "1":
+        os.environ.setdefault(_PROFILE_VARIABLE, str(SHARE / "config" / "dds" / "network.xml"))
+        return
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY"):
+        os.environ.pop(name, None)
+    os.environ |= {
+        "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
+        # Leaves discovery to the profile. LOCALHOST would listen on every interface.
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
+        _PROFILE_VARIABLE: str(SHARE / "config" / "dds" / "loopback.xml"),
+    }

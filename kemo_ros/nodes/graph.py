@@ -1,0 +1,100 @@
+"""The one description of the graph. `ros2 launch` and the `kemo` commands both start what it lists."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from kemo_ros.errors import FileError, KemoError, unknown
+from kemo_ros.nodes.environment import node_environment
+from kemo_ros.nodes.options import Options
+from kemo_ros.nodes.run import Run
+from kemo_ros.nodes.scratch import PARAMETERS
+
+# Long enough for real arms to park.
+SHUTDOWN_S = 40.0
+USER_ERROR = 2
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: dict[str, str]  # executables by node name
+    namespace: str
+    scratch: Path
+    environment: dict[str, str]
+    real: bool
+
+    @property
+    def parameters_file(self) -> Path:
+        return self.scratch / PARAMETERS
+
+    def ends_with(self, node: str, exit_code: int) -> bool:
+        """Whether a node's exit ends the graph. After a crash, real arms hold until the user has looked."""
+        return not self.real or exit_code == USER_ERROR or (node == "reporter" and exit_code == 0)
+
+
+@contextmanager
+def open_graph(options: Options) -> Iterator[Graph]:
+    """Check all that can be checked before a node starts, and hold the namespace while the graph runs."""
+    run, namespace = Run(options), "/" + options.namespace.lstrip("/")
+    _check(run)
+    with _claim(namespace), tempfile.TemporaryDirectory(prefix="kemo-") as scratch:
+        graph = Graph(run.nodes, namespace, Path(scratch), node_environment(options.network), run.real)
+        values = options.model_dump(mode="json", exclude_none=True)
+        values |= {"instruction": run.instruction, "scratch": scratch, "launcher_pid": os.getpid()}
+        # All as quoted text: ROS would read an instruction such as 1e3 or yes as another type.
+        document = {"/**": {"ros__parameters": {name: str(value) for name, value in values.items()}}}
+        graph.parameters_file.write_text(yaml.safe_dump(document, default_style='"'))
+        yield graph
+
+
+def _check(run: Run) -> None:
+    from kemo_ros.runtime.engine import ENGINES
+
+    options = run.options
+    if options.engine not in ENGINES:
+        raise KemoError(unknown("engine", options.engine, ENGINES))
+    if run.mode == "record" and not run.recording:
+        raise KemoError("name the dataset to record into (out)")
+    if run.mode != "replay" and not run.real:
+        from kemo_ros.sim.task import find_task
+        from kemo_ros.sim.world import check_robot
+
+        find_task(options.task)
+        try:
+            check_robot(run.robot)
+        except KemoError as error:
+            raise FileError(options.robot, error) from error
+    if run.mode == "record" and run.real and not run.robot.leaders:
+        raise FileError(options.robot, "lists no leaders, and recording needs them")
+    if run.recording and not run.instruction.strip():
+        raise KemoError("give the instruction to store with each episode")
+    if repeated := [name for name in run.joint_names if run.joint_names.count(name) > 1]:
+        raise FileError(options.dataset, f"names the joint '{repeated[0]}' twice, and topics match by name")
+    run.rules  # noqa: B018 (refuses an episode that the dataset lacks)
+    if options.video:
+        _check_video(options.video, run)
+
+
+def _check_video(path: Path, run: Run) -> None:
+    if not run.cameras:
+        raise KemoError("a video needs cameras")
+    if path.is_dir() or (path.exists() and path.stat().st_size):
+        raise FileError(path, "already exists; choose a new file")
+
+
+@contextmanager
+def _claim(namespace: str) -> Iterator[None]:
+    """Two graphs on the same topics would command each other's arms."""
+    # An abstract address reaches as far as loopback does, and vanishes with its process.
+    with socket.socket(socket.AF_UNIX) as claim:
+        try:
+            claim.bind(f"\0kemo_ros/{int(os.environ.get('ROS_DOMAIN_ID') or 0)}{namespace}"[:100])
+        except OSError as error:
+            raise KemoError(f"a graph is already running in {namespace}; choose another namespace") from error
+        yield

@@ -1,0 +1,50 @@
+"""Encodes each keyframe once, and publishes the bank."""
+
+import time
+from collections.abc import Mapping
+
+from kemo_ros import msg
+from kemo_ros.control.episode import Episode
+from kemo_ros.memory.method import MemoryChoice
+from kemo_ros.nodes import topics
+from kemo_ros.nodes.base import KemoNode
+from kemo_ros.nodes.convert import image_array, memory_msg
+from kemo_ros.runtime.bundle import DEFAULT_MEMORY
+from kemo_ros.runtime.dinov2 import MODEL, load_dinov2
+from kemo_ros.runtime.policy import load_encoder
+
+
+class KeyframeMemory(KemoNode):
+    def configure(self) -> None:
+        run, engine = self.run, self.options.engine
+        if run.mode == "replay":
+            self._encoder, self._model, choice = load_dinov2(engine), MODEL, MemoryChoice(name=DEFAULT_MEMORY)
+        else:
+            self._encoder, self._model = load_encoder(run.bundle, engine), run.bundle.fingerprint
+            choice = run.bundle.manifest.memory
+        self._method, self._width = choice.method(), self._encoder.warm(len(run.cameras)).shape[-1]
+        self._encode_ms = 0.0
+        self._memory = self.publisher(topics.MEMORY)
+        self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
+
+    def enter(self, episode: Episode, before: Episode) -> None:
+        if episode.id != before.id:
+            self._writer = self._method.writer(self._encoder.tokens, len(self.run.cameras), self._width)
+            self._publish()
+        self.settle(episode)
+
+    def figures(self) -> Mapping[str, object]:
+        return {"encode_ms": round(self._encode_ms, 1), "engine": self._encoder.engine.name}
+
+    def _on_keyframe(self, keyframe: msg.Keyframe) -> None:
+        began_s = time.monotonic()
+        self._writer.add(keyframe.id, [image_array(image) for image in keyframe.images])
+        self._encode_ms = 1000 * (time.monotonic() - began_s)
+        self.counts["keyframes"] += 1
+        self._publish()
+
+    def _publish(self) -> None:
+        self._memory.publish(memory_msg(self.episode.id, self._model, self._writer.recall))
+
+
+NODE = KeyframeMemory

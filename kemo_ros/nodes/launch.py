@@ -1,0 +1,46 @@
+"""Starts the graph under `ros2 launch`."""
+
+import atexit
+from contextlib import ExitStack
+from typing import Any
+
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch_ros.actions import Node
+
+from kemo_ros.nodes.graph import SHUTDOWN_S, Graph, open_graph
+from kemo_ros.nodes.options import NAMES, Mode, Options
+
+
+def describe(mode: Mode) -> LaunchDescription:
+    def start(context: LaunchContext) -> list[Node]:
+        # Every name given, so that a mistyped `robot` is an error instead of the simulator.
+        given = {name: value for name, value in context.launch_configurations.items() if "-" not in name}
+        stack = ExitStack()
+        graph = stack.enter_context(open_graph(Options.parse(given | {"mode": mode})))
+        atexit.register(stack.close)
+        return [_node(graph, name) for name in graph.nodes]
+
+    arguments = [
+        DeclareLaunchArgument(name, default_value="", description=Options.model_fields[name].description)
+        for name in NAMES[mode]
+    ]
+    return LaunchDescription([*arguments, OpaqueFunction(function=start)])
+
+
+def _node(graph: Graph, name: str) -> Node:
+    def on_exit(event: Any, context: LaunchContext) -> list[Shutdown]:
+        ending = graph.ends_with(name, event.returncode) and not context.is_shutdown
+        return [Shutdown(reason=f"{name} ended")] if ending else []
+
+    return Node(
+        package="kemo_ros",
+        executable=graph.nodes[name],
+        name=name,
+        namespace=graph.namespace,
+        parameters=[str(graph.parameters_file)],
+        additional_env=graph.environment,
+        output="screen",
+        on_exit=on_exit,
+        sigterm_timeout=str(SHUTDOWN_S),
+    )

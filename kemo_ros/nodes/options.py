@@ -1,0 +1,70 @@
+"""The graph's options. Each is a flag of its command, a launch argument and a node parameter."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, Field
+
+from kemo_ros.errors import KemoError
+from kemo_ros.settings import Settings, describe
+
+Mode = Literal["rollout", "record", "replay"]
+_Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None
+_LIMIT = 2**31
+
+
+class Options(Settings):
+    mode: Mode = "rollout"
+    robot: _Path = Field(None, description="robot file (default: the simulator)")
+    model: _Path = Field(None, description="model folder (default in simulation: the shipped one)")
+    engine: str = Field("auto", description="auto (default), onnxruntime-cuda or onnxruntime-cpu")
+    instruction: str = Field("", max_length=2000, description="what the robot is asked to do")
+    task: str = Field("cover-blocks", description="simulated task (default: cover-blocks)")
+    episodes: int | None = Field(
+        None, gt=0, lt=_LIMIT, description="end after this many (default: 1 in simulation, else no end)"
+    )
+    seconds: float | None = Field(None, ge=0.1, description="end and keep an episode after this long")
+    seed: int = Field(0, ge=0, lt=_LIMIT, description="first simulated scene, and the policy's noise")
+    video: _Path = Field(None, description="write the cameras and keyframes to this new MP4 file")
+    out: _Path = Field(None, description="record into this dataset, creating or resuming it")
+    speed: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="share of the velocity limits that the policy may use "
+        "(default: 0.25 on a model's first run on a real robot, else 1)",
+    )
+    home_between: bool = Field(False, description="send the arms home after each demonstration")
+    dataset: _Path = Field(None, description="a LeRobot dataset")
+    episode: int | None = Field(None, ge=0, lt=_LIMIT, description="play only this episode")
+    detector: str = Field("paper", description="paper: the published detector")
+    no_vision: bool = Field(False, description="use the joints alone")
+    real_time: bool = Field(False, description="play at the recorded rate, not as fast as possible")
+    namespace: str = Field(
+        "kemo", pattern=r"^/?[A-Za-z]\w*(/[A-Za-z]\w*)*$", description="ROS namespace (default: kemo)"
+    )
+    network: bool = Field(False, description="let ROS traffic leave this computer, unauthenticated")
+    # Set by a launcher, never by users.
+    scratch: _Path = None
+    launcher_pid: int | None = None
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """An empty value stands for the default, as launch arguments have no other way to say so."""
+        try:
+            return cls.model_validate(
+                {key: value for key, value in values.items() if value not in (None, "")}
+            )
+        except pydantic.ValidationError as error:
+            raise KemoError(describe(error)) from error
+
+
+_SHARED = ("video", "namespace", "network")
+_ROBOT = ("robot", "instruction", "task", "episodes", "seconds", "seed", "out")
+NAMES: dict[Mode, tuple[str, ...]] = {
+    "rollout": (*_ROBOT, "model", "engine", "speed", *_SHARED),
+    "record": (*_ROBOT, "home_between", *_SHARED),
+    "replay": ("dataset", "episode", "detector", "no_vision", "engine", "real_time", *_SHARED),
+}

@@ -1,0 +1,79 @@
+"""A follower behind ros2_control's joint trajectory or forward command controller."""
+
+import time
+from collections import Counter
+
+import numpy as np
+from builtin_interfaces.msg import Duration
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from kemo_ros.devices.interfaces import DeviceError, Follower, Reading
+from kemo_ros.errors import FileError, KemoError
+from kemo_ros.nodes.base import KemoNode
+from kemo_ros.nodes.convert import joint_positions, packed
+from kemo_ros.nodes.topics import Topic
+from kemo_ros.wiring.ros2_control import Ros2ControlWiring
+
+_FIRST_STATE_S = 10.0
+# A trajectory point is due this much later, so that their controller is always between two.
+_LEAD_NS = 20_000_000
+
+
+class Ros2ControlFollower(Follower):
+    """Their controllers hold by themselves. Readings are stamped on arrival, as their clock may differ."""
+
+    def __init__(self, node: KemoNode, wiring: Ros2ControlWiring) -> None:
+        self._wiring, self._names = wiring, wiring.their_names
+        for joint in node.run.robot.joints_of(wiring):
+            if (joint.unit == "opening") != (joint.name in wiring.openings):
+                cause = f"'{joint.name}' needs both the unit 'opening' and an entry in 'openings', or neither"
+                raise FileError(node.options.robot, f"follower '{wiring.name}': {cause}")
+        self._closed, opened = np.array([wiring.openings.get(name, (0.0, 1.0)) for name in wiring.joints]).T
+        self._span = opened - self._closed
+        self._reading = Reading(0, np.full(len(self._names), np.nan))
+        self._trouble = f"nothing is published on {wiring.state_topic}"
+        self._deadline_s = time.monotonic() + _FIRST_STATE_S
+        self.counters = Counter()
+        forward = wiring.kind == "forward"
+        name, message_type = (
+            ("commands", Float64MultiArray) if forward else ("joint_trajectory", JointTrajectory)
+        )
+        self._commands = node.publisher(Topic(f"{wiring.controller}/{name}", message_type, 1))
+        node.subscribe(Topic(wiring.state_topic, JointState, 10, reliable=False), self._on_state)
+
+    def read(self) -> Reading:
+        if self._reading.stamp_ns and self._commands.get_subscription_count():
+            self._deadline_s = max(self._deadline_s, time.monotonic() + 1.0)
+            return self._reading
+        if time.monotonic() > self._deadline_s:
+            cause = (
+                f"nothing listens on {self._commands.topic_name}" if self._reading.stamp_ns else self._trouble
+            )
+            next_step = "start its controllers, on this computer or with the network option"
+            raise DeviceError(f"follower {self._wiring.name}", cause, next_step)
+        return Reading(0, self._reading.positions)
+
+    def command(self, positions: np.ndarray) -> None:
+        theirs = packed("d", self._closed + positions * self._span)
+        if self._wiring.kind == "forward":
+            self._commands.publish(Float64MultiArray(data=theirs))
+        else:
+            # A zero stamp means now, on their clock.
+            point = JointTrajectoryPoint(positions=theirs, time_from_start=Duration(nanosec=_LEAD_NS))
+            self._commands.publish(JointTrajectory(joint_names=self._names, points=[point]))
+
+    def hold(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def _on_state(self, message: JointState) -> None:
+        try:
+            theirs = joint_positions(message, self._names)
+        except KemoError as error:  # other broadcasters share the topic
+            self._trouble = f"on {self._wiring.state_topic}, {error}"
+        else:
+            self._reading = Reading(time.time_ns(), (theirs - self._closed) / self._span)

@@ -1,0 +1,36 @@
+"""The files through which a launcher and its nodes talk."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from kemo_ros.nodes.options import Options
+
+PARAMETERS = "parameters.yaml"
+_ERROR = "error"
+_RESULTS = "results.jsonl"
+
+
+def claim_error(options: Options) -> bool:
+    """Note that the run has failed. True for the first node to do so, which is the one that says why."""
+    try:
+        if options.scratch:
+            (options.scratch / _ERROR).touch(exist_ok=False)
+    except OSError:
+        return False
+    return True
+
+
+def has_failed(options: Options) -> bool:
+    return bool(options.scratch and (options.scratch / _ERROR).exists())
+
+
+def add_result(options: Options, result: dict[str, Any]) -> None:
+    if options.scratch:
+        with (options.scratch / _RESULTS).open("a") as file:
+            print(json.dumps(result), file=file)
+
+
+def read_results(scratch: Path) -> list[dict[str, Any]]:
+    path = scratch / _RESULTS
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []

@@ -1,0 +1,123 @@
+"""The simulator, standing in for cameras, arms and leader on their own topics."""
+
+import time
+
+import numpy as np
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import JointState
+
+from kemo_ros import msg
+from kemo_ros.control.clock import ticks
+from kemo_ros.control.episode import Episode, Phase
+from kemo_ros.errors import KemoError
+from kemo_ros.nodes import topics
+from kemo_ros.nodes.base import KemoNode
+from kemo_ros.nodes.convert import joint_positions, joints_msg, time_msg, time_ns
+from kemo_ros.nodes.streams import FramePublisher
+from kemo_ros.sim.live import LiveTask
+from kemo_ros.sim.task import find_task
+from kemo_ros.sim.world import PHYSICS_RATE_HZ
+from kemo_ros.step import step_time_ns
+
+_TICKS_PER_READING = 2
+# Physics catches up on a short delay. A longer one slows the world, as the controller has missed it too.
+_MAX_DEBT_S = 0.015
+
+
+class Sim(KemoNode):
+    def configure(self) -> None:
+        run = self.run
+        self._live = LiveTask(find_task(run.options.task)(run.robot), demonstrating=run.mode == "record")
+        self._live.task.world.render(self._live.task.world.poses())  # compiles the renderer
+        self._first_seed = run.options.seed + self._episodes_recorded()
+        self._scene = Episode()
+        self._scene_ns = 0
+        self._command: tuple[int, np.ndarray] | None = None
+        self._wall_s = 0.0  # spent on the episode's running steps
+        self._joints = self.publisher(topics.JOINT_STATES)
+        self._leader = self.publisher(topics.LEADER_STATES) if run.mode == "record" else None
+        self._clock_topic = self.publisher(topics.CLOCK)
+        self._task = self.publisher(topics.TASK)
+        self._cameras = [FramePublisher(self, name) for name in run.robot.camera_names]
+        self.subscribe(topics.JOINT_COMMANDS.newest(), self._on_command)
+        self.spawn(self._simulate)
+
+    def enter(self, episode: Episode, before: Episode) -> None:
+        """The physics thread settles it."""
+
+    def _episodes_recorded(self) -> int:
+        """A resumed recording goes on to new scenes."""
+        if self.run.mode != "record" or not self.options.out:
+            return 0
+        from kemo_ros.data.dataset import Dataset
+
+        try:
+            return len(Dataset(self.options.out).episodes)
+        except KemoError:  # new, or the recorder is about to say what is wrong with it
+            return 0
+
+    def _on_command(self, message: JointState) -> None:
+        try:
+            self._command = (
+                time_ns(message.header.stamp),
+                joint_positions(message, self.run.robot.joint_names),
+            )
+        except KemoError:
+            self.counts["refused_commands"] += 1
+
+    def _simulate(self) -> None:
+        live, names = self._live, self.run.robot.joint_names
+        origin_ns, step_wall_s = time.time_ns(), time.monotonic()
+        for tick, _ in enumerate(ticks(PHYSICS_RATE_HZ, self.stopping, _MAX_DEBT_S)):
+            stamp_ns, episode = step_time_ns(origin_ns, tick, PHYSICS_RATE_HZ), self.episode
+            # Commands from before the start belong to the last scene.
+            if self._command and self._scene.id == episode.id and self._command[0] > self._scene_ns:
+                live.task.world.command(self._command[1])
+            live.task.world.tick()
+            into_step = tick % live.ticks_per_step
+            if not into_step:
+                now_s = time.monotonic()
+                self._step(episode, stamp_ns, now_s - step_wall_s)
+                step_wall_s = now_s
+            if not into_step % _TICKS_PER_READING:
+                self._joints.publish(joints_msg(stamp_ns, names, live.task.world.joints))
+                if self._leader:
+                    self._leader.publish(joints_msg(stamp_ns, names, live.leader(into_step)))
+
+    def _step(self, episode: Episode, stamp_ns: int, wall_s: float) -> None:
+        live, world = self._live, self._live.task.world
+        if episode.id != self._scene.id:
+            # A dropped demonstration moves on too, or a scene that defeats the expert would never end.
+            live.reset(self._first_seed + self.counts["scenes"])
+            self.counts["scenes"] += 1
+            self._wall_s = 0.0
+        if not episode.moving and not episode.start_ns:
+            self._scene_ns = stamp_ns
+        self._scene = episode
+        for camera, image in zip(self._cameras, world.render(world.poses()), strict=True):
+            camera.publish(stamp_ns, image)
+        self._clock_topic.publish(Clock(clock=time_msg(stamp_ns)))
+        if episode.phase == Phase.RUNNING and not live.done:
+            live.step()
+            self._wall_s += wall_s
+            self._report(episode)
+        else:
+            live.rest()
+        self.settle(episode)
+
+    def _report(self, episode: Episode) -> None:
+        live, task = self._live, self._live.task
+        status = msg.TaskStatus(
+            episode_id=episode.id,
+            steps=live.steps,
+            stages=task.stages[: task.progress.stages],
+            stage_count=len(task.stages),
+            done=live.done,
+            success=task.progress.success,
+            failure=task.progress.failure,
+            real_time_factor=live.steps / self.run.rate_hz / self._wall_s,
+        )
+        self._task.publish(status)
+
+
+NODE = Sim

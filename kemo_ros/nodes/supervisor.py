@@ -1,0 +1,72 @@
+"""Owns the episode, the services and the stop latch."""
+
+import functools
+import time
+from collections.abc import Callable
+
+from std_srvs.srv import Trigger
+
+from kemo_ros import msg
+from kemo_ros.control.episode import Verdict
+from kemo_ros.control.supervision import Heartbeat, Supervision
+from kemo_ros.errors import KemoError
+from kemo_ros.nodes import topics
+from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
+from kemo_ros.nodes.convert import episode_msg, time_ns
+
+
+class Supervisor(KemoNode):
+    def configure(self) -> None:
+        # Ids rise across restarts too, so no message from an earlier episode is taken for this one's.
+        self._state = Supervision(self.run.rules, first_id=time.time_ns() // 1_000_000)
+        self._published = self.episode
+        self._task = msg.TaskStatus()
+        self._episodes = self.publisher(topics.EPISODE)
+        if not self.has_parameter("instruction"):
+            self.declare_parameter("instruction", self.run.instruction)
+        self.subscribe(topics.STATUS, self._on_status)
+        self.subscribe(topics.TASK, self._on_task)
+        for name in topics.SERVICES:
+            self.create_service(
+                Trigger, name, functools.partial(self._on_request, getattr(self._state, name))
+            )
+        self.create_timer(HEARTBEAT_S, self._update)
+        self._update()
+
+    def _on_status(self, status: msg.NodeStatus) -> None:
+        newest_frame_ns = time_ns(status.newest_frame)
+        beat = Heartbeat(status.revision, status.problem, status.fault, newest_frame_ns, time.monotonic())
+        self._state.hear(status.node, beat)
+        self._update()
+
+    def _on_task(self, task: msg.TaskStatus) -> None:
+        if task.episode_id == self._state.episode.id and self._state.episode.open:
+            self._task = task
+            if task.done:
+                failed_demonstration = self.run.mode == "record" and not task.success
+                self._state.end(Verdict.DROP if failed_demonstration else Verdict.KEEP)
+                self._update()
+
+    def _on_request(
+        self, act: Callable[[], None], _: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        try:
+            act()
+        except KemoError as error:
+            response.message = str(error)
+        else:
+            response.success = True
+            self._update()
+        return response
+
+    def _update(self) -> None:
+        state = self._state
+        state.instruction = str(self.get_parameter("instruction").value)
+        state.update(time.monotonic())
+        if (episode := state.episode) != self._published:
+            self._published = episode
+            over = episode.verdict and self._task.episode_id == episode.id
+            self._episodes.publish(episode_msg(episode, self._task if over else msg.TaskStatus()))
+
+
+NODE = Supervisor
