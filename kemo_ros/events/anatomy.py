@@ -14,6 +14,7 @@ _HAND_WORDS = re.compile(
 )
 _SIDE_WORDS = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 _SPEED_WINDOW_S = 0.2
+_RESTING = 0.02  # of a joint's range, in that window
 _MAX_DUTY = 0.3  # grippers rest for most of the time that the robot moves
 _IDLE_SHARE = 0.1  # of the widest gripper's range
 _DRIFT_SHARE = 0.02  # of its own reading
@@ -34,7 +35,7 @@ def gripper_joints(
     """Every joint that grips, used or not. `commands` match `episodes` column for column, or are empty."""
     if named := [joint for joint, name in enumerate(names) if named_gripper(name)]:
         return named
-    speeds = _speeds(episodes, motion, rate_hz)
+    speeds, _ = _speeds(episodes, motion, rate_hz)
     if not len(speeds):
         return []
     travel, squares = np.maximum(speeds.sum(0), 1e-12), speeds**2
@@ -111,12 +112,17 @@ def _runs(joints: Sequence[int], names: Sequence[str]) -> list[list[int]]:
     return runs
 
 
-def _speeds(episodes: Sequence[np.ndarray], motion: Motion, rate_hz: float) -> np.ndarray:
-    """Travel per window in shares of each range, with noise zeroed and pauses left out."""
+def _speeds(episodes: Sequence[np.ndarray], motion: Motion, rate_hz: float) -> tuple[np.ndarray, np.ndarray]:
+    """Travel per window in shares of each range, less noise, and the frames at which those windows start.
+
+    Pauses are left out.
+    """
     window = to_steps(_SPEED_WINDOW_S, rate_hz)
-    travel = np.abs(np.concatenate([episode[window:] - episode[:-window] for episode in episodes]))
+    later = [episode[np.minimum(np.arange(len(episode)) + window, len(episode) - 1)] for episode in episodes]
+    travel = np.abs(np.concatenate(later) - np.concatenate(episodes))
     speeds = np.where(travel > 5 * motion.sigmas, travel * motion.scales, 0.0)
-    return speeds[speeds.max(1) > 0.02]
+    frames = np.flatnonzero(speeds.max(1) > _RESTING)
+    return speeds[frames], frames
 
 
 def _duty(speeds: np.ndarray) -> np.ndarray:
@@ -129,12 +135,13 @@ def _stopped_short(
     episodes: Sequence[np.ndarray], commands: Sequence[np.ndarray], motion: Motion, rate_hz: float
 ) -> np.ndarray:
     """Joints whose command switches between levels that an object keeps them from reaching."""
-    window = to_steps(_SPEED_WINDOW_S, rate_hz)
     values, targets = np.concatenate(episodes), np.concatenate(commands)
-    resting = np.abs(values[window:] - values[:-window]) * motion.scales < 0.02
-    gaps = (targets - values)[:-window] * motion.scales
-    found = _duty(_speeds(commands, Motion.measure(commands), rate_hz)) < _MAX_DUTY
-    for joint in np.flatnonzero(found & (motion.ranges > 0) & resting.any(0)):
-        low, high = np.quantile(gaps[resting[:, joint], joint], [0.03, 0.97])
+    speeds, frames = _speeds(episodes, motion, rate_hz)
+    gaps = (targets - values)[frames] * motion.scales
+    resting = speeds < _RESTING  # while others move: in a frozen recording, any joint may lag its command
+    found = _duty(_speeds(commands, Motion.measure(commands), rate_hz)[0]) < _MAX_DUTY
+    found &= (motion.ranges > 0) & resting.any(0)
+    for joint in np.flatnonzero(found):
+        low, high = np.quantile(gaps[resting[:, joint], joint], [0.05, 0.95])
         found[joint] = high - low > 0.2 and np.corrcoef(values[:, joint], targets[:, joint])[0, 1] > 0.5
-    return found & resting.any(0)
+    return found

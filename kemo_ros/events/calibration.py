@@ -13,7 +13,7 @@ from kemo_ros.events.settings import Arm, AutoSettings, Gripper, to_steps
 _NOISE_SIGMAS = 4.0  # between two readings
 _LONG_NOISE_SIGMAS = 8.0  # between the highest and lowest readings of a long pause
 _STROKE_LIMITS = (0.08, 0.2)  # of the gripper's range
-_MIN_STROKE_SHARE = 0.5  # of a short stroke
+_MIN_STROKE_SHARE = 0.45  # of a short stroke
 _MID_STROKE_SHARE = 0.3  # of the median stroke
 _MINOR_JOINT_SHARE = 0.1  # of the widest arm joint's range
 _RETREAT_SHARE = 0.15  # of the longest reach
@@ -64,7 +64,9 @@ def _gripper(hand: dict[int, float], episodes: Sequence[np.ndarray], motion: Mot
     )
     min_strokes, mid_strokes = [], []
     for lengths in (strokes[strokes > 0], -strokes[strokes < 0]):
-        short, median = np.quantile(lengths if len(lengths) else [1.0], [0.25, 0.5])
+        # Weighted by length, so that a few tremors more or fewer change nothing.
+        known = lengths if len(lengths) else np.ones(1)
+        short, median = np.quantile(known, [0.25, 0.5], method="inverted_cdf", weights=known)
         min_strokes.append(min(max(_MIN_STROKE_SHARE * short, least), most))
         mid_strokes.append(max(_MID_STROKE_SHARE * median, min_strokes[-1]))
     return Gripper(
