@@ -27,16 +27,6 @@ class Camera(Settings):
     gain: NonNegativeInt | None = None  # in the camera's own units
     white_balance_k: PositiveInt | None = None  # automatic if left out
 
-    @field_validator("serial", mode="before")
-    @classmethod
-    def _serial_as_typed(cls, serial: Any) -> Any:
-        if not isinstance(serial, int | float):
-            return serial
-        # YAML reads digits after a leading zero as octal, which leaves fewer than a serial's twelve.
-        if not re.fullmatch(r"\d{12}", str(serial)):
-            raise ValueError("put the serial in quotes, or YAML may read it as another number")
-        return str(serial)
-
     @field_validator("port", mode="before")
     @classmethod
     def _stable_port(cls, port: Any) -> Any:

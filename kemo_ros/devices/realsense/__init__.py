@@ -1,0 +1,1 @@
+"""RealSense colour cameras, through pyrealsense2."""

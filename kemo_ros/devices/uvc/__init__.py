@@ -1,0 +1,1 @@
+"""USB webcams, through the V4L2 backend of OpenCV."""
