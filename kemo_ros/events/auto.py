@@ -100,10 +100,7 @@ class AutoDetector(Generic[Frame]):
 def _signal_matrix(settings: AutoSettings) -> tuple[np.ndarray, list[slice]]:
     """One product gives every signal of a step: the scaled joints, each gripper, then each arm's pose."""
     scaled = np.diag(settings.scales)
-    grippers = np.zeros((len(settings.grippers), len(scaled)))
-    for row, gripper in zip(grippers, settings.grippers, strict=True):
-        row[list(gripper.joints)] = gripper.weights
-    blocks, slices = [scaled, grippers], []
+    blocks, slices = [scaled, settings.gripper_matrix()], []
     for arm in settings.arms:
         start = sum(map(len, blocks))
         slices.append(slice(start, start + len(arm.joints)))

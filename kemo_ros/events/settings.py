@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import (
     BeforeValidator,
     Field,
@@ -67,6 +68,13 @@ class AutoSettings(Settings):
         ):
             raise ValueError(f"its lists do not all describe the same {len(self.scales)} joints")
         return self
+
+    def gripper_matrix(self) -> np.ndarray:
+        """(grippers, joints): turns joints into each gripper's signal."""
+        matrix = np.zeros((len(self.grippers), len(self.scales)))
+        for row, gripper in zip(matrix, self.grippers, strict=True):
+            row[list(gripper.joints)] = gripper.weights
+        return matrix
 
 
 # Each picks its model itself, so that a mistake is reported once and not for every member of the union.

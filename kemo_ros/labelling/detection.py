@@ -60,9 +60,7 @@ def fit_to_encoder(detection: Detection, dataset: Dataset) -> Detection:
 
 def _sample(dataset: Dataset) -> list[Episode]:
     """Episodes spread evenly through the dataset."""
-    episodes = [episode for episode in dataset.episodes if episode.length]
-    if not episodes:
-        raise KemoError(f"{dataset.root}: every episode is empty")
+    episodes = dataset.episodes
     affordable = _SAMPLE_FRAMES * len(episodes) // sum(episode.length for episode in episodes)
     count = min(len(episodes), _SAMPLE_EPISODES, max(affordable, 1))
     return [episodes[place * len(episodes) // count] for place in range(count)]

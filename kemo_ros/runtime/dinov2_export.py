@@ -34,8 +34,6 @@ def export_dinov2(name: str, image_px: int, out: Path) -> None:
     try:
         model = Dinov2Model.from_pretrained(name, use_safetensors=True)
     except OSError as error:
-        raise KemoError(
-            f"{name} could not be fetched from the model hub; connect once, or pass --no-vision"
-        ) from error
+        raise KemoError("it is not in the Hugging Face cache, and the model hub cannot be reached") from error
     images = {"images": torch.zeros(2, image_px, image_px, 3, dtype=torch.uint8)}
     onnx.save(trace(_Graph(model, image_px), images, ["tokens", "embedding"], any_batch=True), out)
