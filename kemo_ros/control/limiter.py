@@ -1,4 +1,4 @@
-"""Position, velocity and acceleration limits, applied to every command."""
+"""Position, velocity, acceleration and workspace limits, applied to every command."""
 
 import numpy as np
 
@@ -17,6 +17,12 @@ class Limiter:
         # Not clipped: a joint found outside its range walks back instead of jumping.
         self.position = position.astype(np.float64)
         self.velocity = np.zeros_like(self.position)
+        self.blocked = ""  # the obstacle that held the last step back
+        self._guard = None
+        if robot.workspace:
+            from kemo_ros.control.workspace import Guard  # loads numba
+
+            self._guard = Guard(robot, robot.workspace, self.position)
 
     def follow(self, target_before: np.ndarray, target: np.ndarray, dt_s: float, speed: float = 1.0) -> None:
         """Advance by `dt_s`, over which the target moved from `target_before` to `target`.
@@ -28,22 +34,34 @@ class Limiter:
         error = before - self.position
         gaps = np.array([np.abs(error), self._upper - self.position, self.position - self._lower])
         closing, upward, downward = self._stoppable_speed(np.maximum(gaps, 0.0), dt_s)
-        wanted = (after - before) / dt_s + np.copysign(closing, error)
-        fastest = speed * self._max_velocity
-        wanted = np.minimum(wanted, np.minimum(upward, fastest))
-        self._advance(np.maximum(wanted, -np.minimum(downward, fastest)), dt_s)
+        drift, fastest = (after - before) / dt_s, speed * self._max_velocity
+        high, low = np.minimum(upward, fastest), -np.minimum(downward, fastest)
+        wanted = np.maximum(np.minimum(drift + np.copysign(closing, error), high), low)
+        if self._guard:
+            self._guard.propose(
+                *self._reachable(np.array([wanted, low, high]), dt_s), fastest, drift, error, closing
+            )
+            self.position, self.velocity, self.blocked = self._guard.step(True, dt_s)
+        else:
+            self._advance(wanted, dt_s)
 
     def brake(self, dt_s: float) -> None:
-        """Slow down as hard as allowed, then hold."""
-        self._advance(np.zeros_like(self.velocity), dt_s)
+        """Slow down as hard as allowed, then hold. In a workspace, each arm's joints stop together."""
+        if self._guard:
+            self._guard.propose(self._reachable(np.zeros_like(self.velocity), dt_s))
+            self.position, self.velocity, self.blocked = self._guard.step(False, dt_s)
+        else:
+            self._advance(np.zeros_like(self.velocity), dt_s)
 
     def _stoppable_speed(self, distance: np.ndarray, dt_s: float) -> np.ndarray:
         """The highest v that, kept for one tick, still stops within `distance`: v dt + v^2 / 2a = d."""
         change = self._max_acceleration * dt_s
         return np.asarray(np.sqrt(change * change + 2 * self._max_acceleration * distance) - change)
 
-    def _advance(self, wanted_velocity: np.ndarray, dt_s: float) -> None:
+    def _reachable(self, velocity: np.ndarray, dt_s: float) -> np.ndarray:
         change = self._max_acceleration * dt_s
-        velocity = np.minimum(np.maximum(wanted_velocity, self.velocity - change), self.velocity + change)
-        self.position = self.position + velocity * dt_s
-        self.velocity = velocity
+        return np.minimum(np.maximum(velocity, self.velocity - change), self.velocity + change)
+
+    def _advance(self, wanted_velocity: np.ndarray, dt_s: float) -> None:
+        self.velocity = self._reachable(wanted_velocity, dt_s)
+        self.position = self.position + self.velocity * dt_s
