@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kemo_ros.cli import arguments
 from kemo_ros.cli.main import Result
 from kemo_ros.devices.drivers import Role, calibration_path, driver
-from kemo_ros.errors import KemoError, unknown
+from kemo_ros.errors import KemoError, needs_extra, unknown
 from kemo_ros.robot import Robot
 from kemo_ros.wiring.arm import ArmWiring
 from kemo_ros.wiring.ros2_control import Ros2ControlWiring
@@ -26,7 +26,9 @@ def run(args: argparse.Namespace) -> Result:
     for label, (role, wiring) in _chosen(robot, args.device).items():
         if isinstance(wiring, Ros2ControlWiring):  # its own stack calibrates it
             continue
-        if calibrate := getattr(driver(role, wiring), "calibrate", None):
+        with needs_extra("hardware"):
+            calibrate = getattr(driver(role, wiring), "calibrate", None)
+        if calibrate:
             path = calibration_path(args.robot, role, wiring.name)
             calibrate(wiring, robot, path, _ask)
             print(f"Saved {path}", file=sys.stderr)
@@ -40,7 +42,7 @@ def _chosen(robot: Robot, device: str | None) -> dict[str, tuple[Role, ArmWiring
     arms = {f"{role}_{wiring.name}": (role, wiring) for role, group in groups.items() for wiring in group}
     chosen = {label: arm for label, arm in arms.items() if device in (None, label, arm[1].name)}
     if device is not None and not chosen:
-        raise KemoError(unknown("device", device, arms) if arms else f"{robot.name} has no arms to calibrate")
+        raise KemoError(unknown("device", device, arms))
     return chosen
 
 

@@ -1,15 +1,4 @@
-"""Dynamixel leaders and followers.
-
-A GELLO leader for a YAM:
-
-    - name: left
-      driver: dynamixel
-      port: /dev/serial/by-id/usb-FTDI_USB__-__Serial_Converter_XXXXXXXX-if00-port0
-      baud_rate: 57600
-      joints: [left_joint1, left_joint2, left_joint3, left_joint4, left_joint5, left_joint6, left_gripper]
-      ids: [1, 2, 3, 4, 5, 6, 7]
-      reversed: [2, 3, 4]
-"""
+"""Dynamixel leaders and followers. docs/dynamixel.md shows a GELLO leader."""
 
 import re
 from typing import Annotated, Literal, Self

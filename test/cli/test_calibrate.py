@@ -1,5 +1,6 @@
 import io
 import json
+import sys
 
 import pytest
 from fakes.dynamixel import ALOHA, emulated_rig
@@ -67,6 +68,14 @@ def test_with_nobody_to_answer_nothing_is_saved_or_released(rig, tmp_path, monke
     assert "the input has ended" in capsys.readouterr().err
     assert rig.followers["left"].holding
     assert not (tmp_path / "aloha.calibration").exists()
+
+
+def test_a_missing_sdk_names_its_extra(rig, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "dynamixel_sdk", None)
+    for name in [name for name in sys.modules if name.startswith("kemo_ros.devices.dynamixel.")]:
+        monkeypatch.delitem(sys.modules, name)
+    assert main(["calibrate", "--robot", str(rig.robot_file)]) == 2
+    assert "dynamixel_sdk is not installed; it comes with the 'hardware' extra" in capsys.readouterr().err
 
 
 def test_the_simulator_needs_none(capsys):

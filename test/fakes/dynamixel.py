@@ -90,13 +90,21 @@ class EmulatedArm(Wire):
                 {"joint": joint.name, "servo": identity, "reversed": reverse, "zero_ticks": zero} | travel
             )
         path.parent.mkdir(exist_ok=True)
-        path.write_text(yaml.safe_dump({"format_version": 1, "port": self.port, "joints": joints}))
+        _write(path, {"format_version": 1, "port": self.port, "joints": joints})
 
     def _log_goal(self, address):
         if address == TABLE["goal"][0]:
             servos = [self.servos[servo_id] for servo_id in self.wiring.ids]
             shafts = np.array([servo.shaft + servo.goal - servo.position for servo in servos])
             self.goals.append((time.time_ns(), (shafts - self._zeros) / self._scales))
+
+
+def _read(path):
+    return yaml.load(path.read_text(), yaml.CSafeLoader)
+
+
+def _write(path, content):
+    path.write_text(yaml.dump(content, Dumper=yaml.CSafeDumper))
 
 
 def _servo(role, wiring, servo_id):
@@ -109,6 +117,7 @@ def _servo(role, wiring, servo_id):
         model=XM540 if role == "follower" and servo_id <= 7 else XM430,
         return_delay=0,
         drive_mode=int(servo_id in _ALOHA_REVERSE_MODE[role]),
+        velocity_limit=131,
         min_position=lowest,
         max_position=highest,
         current_limit=200 if servo_id == 9 else 1193,
@@ -137,19 +146,19 @@ class Rig:
 
     def edit(self, section, name, **changes):
         """Change the robot file's entry of that name, as its owner would."""
-        content = yaml.safe_load(self.robot_file.read_text())
+        content = _read(self.robot_file)
         next(entry for entry in content[section] if entry["name"] == name).update(changes)
-        self.robot_file.write_text(yaml.safe_dump(content))
+        _write(self.robot_file, content)
 
     def _load(self, role, name):
-        robot = Robot.load(self.robot_file)
+        robot = Robot.model_validate(_read(self.robot_file))
         return next(arm for arm in getattr(robot, f"{role}s") if arm.name == name), robot
 
 
 @contextmanager
 def emulated_rig(robot_file, folder, calibrated=True, **sections):
     """Copy a robot file into `folder`, with `sections` replaced and its Dynamixel arms emulated."""
-    content = yaml.safe_load(robot_file.read_text()) | sections
+    content = _read(robot_file) | sections
     robot = Robot.model_validate(content)
     rig = Rig(folder / robot_file.name, {}, {})
     with ExitStack() as stack:
@@ -160,5 +169,5 @@ def emulated_rig(robot_file, folder, calibrated=True, **sections):
                     getattr(rig, f"{role}s")[wiring.name], entry["port"] = arm, arm.port
                     if calibrated:
                         arm.write_calibration(rig.calibration(role, wiring.name))
-        rig.robot_file.write_text(yaml.safe_dump(content))
+        _write(rig.robot_file, content)
         yield rig

@@ -15,6 +15,7 @@ TABLE = {
     "secondary_id": (12, 1, 255),
     "homing_offset": (20, 4, 0),
     "current_limit": (38, 2, 1193),
+    "velocity_limit": (44, 4, 200),
     "max_position": (48, 4, 4095),
     "min_position": (52, 4, 0),
     "torque": (64, 1, 0),
@@ -44,6 +45,7 @@ class Servo:
         self.misalignment = 0
         self.stop = None  # (lowest, highest) shaft positions, as when an object is in the gripper
         self.unplugged = False
+        self.goal_follows_shaft = False  # while limp: the other way to read the manual
         self.moves = []  # (from, to) of every move that it made itself
         self.writes = []  # (register, value) of every write that reached it
         self._fold()
@@ -64,6 +66,8 @@ class Servo:
         self.torque = 0
 
     def read(self, address, size):
+        if self.goal_follows_shaft and not self.torque:
+            self.goal = self.position
         return (getattr(self, _NAMES[address, size]) % 256**size).to_bytes(size, "little")
 
     def write(self, address, data, through_secondary_id=False):
@@ -79,6 +83,8 @@ class Servo:
             return LIMIT_ERROR
         if name == "goal_current" and abs(value) > self.current_limit:
             return LIMIT_ERROR
+        if name == "profile_velocity" and value > self.velocity_limit:
+            return LIMIT_ERROR
         if name == "torque" and self.hardware_error:
             return 0
         changed = getattr(self, name) != value
@@ -90,6 +96,8 @@ class Servo:
             self.torque = 1
         if name in ("mode", "torque") and changed and value and self.mode == 3:
             self._fold()
+        if name == "torque" and changed and self.goal_follows_shaft:
+            self.goal = self.position
         if name in ("goal", "torque") and self.torque:
             self._move()
         return 0

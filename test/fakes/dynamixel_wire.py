@@ -85,7 +85,7 @@ class Wire:
             try:
                 buffer += os.read(self._master, 4096) if readable.poll(20) else b""
             except OSError:  # nobody has the port open
-                time.sleep(0.003)
+                time.sleep(0.01)
             while len(buffer) >= 7 and len(buffer) >= (end := 7 + int.from_bytes(buffer[5:7], "little")):
                 self._take(buffer[:end])
                 buffer = buffer[end:]

@@ -1,9 +1,10 @@
 """One chain of servos: signed reads with bounded retries, and writes that are read back."""
 
+import operator
 import termios
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from dynamixel_sdk import (
@@ -28,6 +29,7 @@ _PING_SLOT_S = 0.003  # servos answer a broadcast ping in turn, by id
 _PING_REPLY_BITS = 140
 
 Values = dict[int, int]  # by servo id
+Agrees = Callable[[int, int], bool]  # whether the value stored will do for the one written
 _Reply = tuple[int, int, Sequence[int]]  # servo id, error byte, data
 
 
@@ -89,15 +91,16 @@ class Bus:
         with self._connected():
             self._packets.syncWriteTxOnly(self.port, register.address, register.size, entries, len(entries))
 
-    def write(self, register: Register, values: Mapping[int, int]) -> None:
+    def write(self, register: Register, values: Mapping[int, int], agrees: Agrees = operator.eq) -> None:
         """Write until every value reads back."""
         # EEPROM wears, so it is written only where it differs.
-        pending = self._differing(register, values) if register.in_eeprom else values
+        pending = self._differing(register, values, agrees) if register.in_eeprom else values
         for attempt in range(_QUICK_ATTEMPTS):
             if pending:
-                self.counters.update(["rewritten"] if attempt else [])
+                if attempt:
+                    self.counters["rewritten"] += 1
                 self.send(register, pending)
-                pending = self._differing(register, pending)
+                pending = self._differing(register, pending, agrees)
         for servo, value in pending.items():
             cause = f"servo {servo} refuses {register.name} {value}"
             raise DeviceError(self.device, cause, "support the arm, and switch its power off and on")
@@ -126,11 +129,11 @@ class Bus:
                     found.append(packet[PKT_ID])
         return found
 
-    def _differing(self, register: Register, values: Mapping[int, int]) -> Values:
+    def _differing(self, register: Register, values: Mapping[int, int], agrees: Agrees) -> Values:
         if not values:
             return {}
         stored = self.read(register, tuple(values))
-        return {servo: value for servo, value in values.items() if stored[servo] != value}
+        return {servo: value for servo, value in values.items() if not agrees(stored[servo], value)}
 
     def _read(self, register: Register, ids: Sequence[int], attempts: int) -> Values | None:
         with self._connected():
@@ -166,7 +169,7 @@ class Bus:
             if sender != servo or error & ~ERRBIT_ALERT:
                 raise _NoAnswer("corrupt", servo)
         # Replies are not numbered. If a second follows, the first answered the request we had given up on.
-        if self._failure and self.port.drain():
+        if self._failure and self.port.another_follows():
             raise _NoAnswer("late", ids[0])
         return list(replies)
 

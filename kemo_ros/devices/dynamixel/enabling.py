@@ -1,6 +1,5 @@
 """Turning a follower's torque on so that it stays where it is."""
 
-import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -9,17 +8,16 @@ import numpy as np
 
 from kemo_ros.devices.dynamixel import shadows, table
 from kemo_ros.devices.dynamixel.bus import Bus, Values
-from kemo_ros.devices.dynamixel.calibration import GRIPPER_TRAVEL_TICKS, Calibration, Scale
+from kemo_ros.devices.dynamixel.calibration import Calibration, Scale
 from kemo_ros.devices.interfaces import DeviceError
 from kemo_ros.robot import Joint, is_gripper
 from kemo_ros.wiring.dynamixel import DynamixelFollowerWiring
 
-_CREEP_TICKS_PER_S = 160  # 14 degrees a second
+_CREEP_VELOCITY = 10  # in the servo's unit: 14 degrees a second
 _SAG_TICKS = 30  # how far a loaded joint hangs below its goal
 _RESTING_BEYOND_LIMIT_TICKS = 100  # a limp arm settles on its stops, past the servo's own limits
 _LIMIT_ROUNDING_TICKS = 12
 _SPEED_HEADROOM = 1.25
-_LARGEST_PROFILE = 32767
 
 
 class Enabling:
@@ -30,7 +28,7 @@ class Enabling:
     ) -> None:
         self._bus, self._wiring, self._joints, self._calibration = bus, wiring, joints, calibration
         self._gripping = np.array([joint.unit == "opening" or is_gripper(joint.name) for joint in joints])
-        self._grippers = list(itertools.compress(wiring.ids, self._gripping))
+        self._grippers = [servo for servo, grips in self.by_servo(self._gripping).items() if grips]
         shadows.check_pairing(bus, wiring.shadows)
         shadows.check_aligned(bus, wiring.shadows)
         self._currents = {servo: self._goal_current(servo) for servo in self._grippers}
@@ -47,17 +45,18 @@ class Enabling:
         bus.write(table.OPERATING_MODE, self._modes)  # resets the profile and the goal current
         # Should a servo head for an old goal after all, it only creeps until it gets the new one.
         bus.write_all(table.PROFILE_ACCELERATION, 0)
-        self._limit_speed(np.full(len(self._joints), _CREEP_TICKS_PER_S))
+        bus.write_all(table.PROFILE_VELOCITY, _CREEP_VELOCITY)
         # Left alone, a servo holds its last goal. The watchdog would add nothing but locked goals.
         bus.write_all(table.WATCHDOG, 0)
         bus.write(table.GOAL_CURRENT, self._currents)
-        self._aim_where_it_is()
+        holding = self._read(table.TORQUE) > 0
+        goals, _ = self._goals_here(holding)
+        bus.write(table.GOAL_POSITION, self.by_servo(goals), _about_there)
         bus.write_all(table.TORQUE, 1)
-        goals, creep_ticks = self._aim_where_it_is()
-        time.sleep(creep_ticks / _CREEP_TICKS_PER_S)
-        # From here on, a goal that comes after a gap is approached at about the joint's own top speed.
-        speeds = np.abs(self.scale().ticks_per_unit) * [joint.max_velocity for joint in self._joints]
-        self._limit_speed(speeds * _SPEED_HEADROOM)
+        goals, creep_ticks = self._goals_here(holding)  # again, as torque can change the count
+        bus.write(table.GOAL_POSITION, self.by_servo(goals))
+        time.sleep(creep_ticks / (_CREEP_VELOCITY * table.VELOCITY_UNIT_TICKS_PER_S))
+        bus.write(table.PROFILE_VELOCITY, self.by_servo(self._profile_velocities()))
         return goals
 
     def scale(self) -> Scale:
@@ -74,7 +73,7 @@ class Enabling:
         return np.array(list(self._bus.read(register, self._wiring.ids).values()))
 
     def _goal_current(self, servo: int) -> int:
-        model = self._calibration.joints[self._wiring.ids.index(servo)].servo.model
+        model = self._bus.read(table.MODEL, [servo])[servo]
         if model not in table.CURRENT_UNIT_MA:
             cause = f"the gripper's servo {servo} (model {model}) has no known way to limit its current"
             raise DeviceError(self._bus.device, cause, "use an XL330, XC330, XM or XH-W servo there")
@@ -132,17 +131,23 @@ class Enabling:
                 raise DeviceError(self._bus.device, cause, "move it back by hand")
         return ticks, goals
 
-    def _aim_where_it_is(self) -> tuple[np.ndarray, float]:
-        """Write the goals; return them, and the furthest that a joint must creep to be within its limits."""
+    def _goals_here(self, holding: np.ndarray) -> tuple[np.ndarray, float]:
+        """Goals that keep it still, and the furthest that a joint must creep to be within its limits."""
         ticks, nearest = self._resting_ticks()
         old = self._read(table.GOAL_POSITION)
         # An arm that is already holding keeps its goals, or every restart would lower it and loosen its grip.
-        near = np.abs(old - ticks) <= np.where(self._gripping, GRIPPER_TRAVEL_TICKS.stop, _SAG_TICKS)
-        holding = near & (self._read(table.TORQUE) > 0)
-        goals = np.where(holding, old, nearest).clip(self.lowest_ticks, self.highest_ticks)
-        self._bus.write(table.GOAL_POSITION, self.by_servo(goals))
+        kept = holding & (self._gripping | (np.abs(old - ticks) <= _SAG_TICKS))
+        goals = np.where(kept, old, nearest).clip(self.lowest_ticks, self.highest_ticks)
         return goals, float(np.abs(nearest - ticks).max())
 
-    def _limit_speed(self, ticks_per_s: np.ndarray) -> None:
-        profile = np.ceil(ticks_per_s / table.VELOCITY_UNIT_TICKS_PER_S).clip(max=_LARGEST_PROFILE)
-        self._bus.write(table.PROFILE_VELOCITY, self.by_servo(profile))
+    def _profile_velocities(self) -> np.ndarray:
+        """A goal that comes after a gap is approached at about the joint's own top speed."""
+        ticks_per_s = np.abs(self.scale().ticks_per_unit) * [joint.max_velocity for joint in self._joints]
+        needed, limits = ticks_per_s / table.VELOCITY_UNIT_TICKS_PER_S, self._read(table.VELOCITY_LIMIT)
+        # Old firmware refuses more than its Velocity Limit; 0 means as fast as it can.
+        return np.where(needed > limits, 0, np.minimum(np.ceil(needed * _SPEED_HEADROOM), limits))
+
+
+def _about_there(stored_ticks: int, goal_ticks: int) -> bool:
+    """The manual does not say whether a limp servo keeps a goal or replaces it with its position."""
+    return abs(table.within_half_turn(stored_ticks - goal_ticks)) <= _RESTING_BEYOND_LIMIT_TICKS

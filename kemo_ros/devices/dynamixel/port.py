@@ -17,7 +17,7 @@ _FACTORY_LATENCY_MS = 16
 _BITS_PER_BYTE = 10
 _SHORTEST_REPLY_BYTES = 11
 _LONGEST_RETURN_DELAY_S = 508e-6
-_MARGIN_S = 0.002
+_MARGIN_S = 0.006
 
 
 class Packets(Protocol2PacketHandler):
@@ -39,7 +39,7 @@ class Port(PortHandler):
         self._readable = select.poll()
         self._readable.register(self.ser, select.POLLIN)
         self._received = b""
-        self._sent_by = self._deadline = 0.0
+        self._sent_by = self._deadline = self._allowed_s = 0.0
         self._expired = False
 
     def clearPort(self) -> None:
@@ -57,8 +57,8 @@ class Port(PortHandler):
     def allow(self, reply_s: float) -> None:
         """Set how long the servos may take to answer what was just sent."""
         latency_s = (self.latency_ms or _FACTORY_LATENCY_MS) / 1000
-        self._deadline = max(self._sent_by, time.monotonic()) + reply_s + 2 * latency_s + _MARGIN_S
-        self._expired = False
+        self._allowed_s = max(self._sent_by - time.monotonic(), 0) + reply_s + 2 * latency_s + _MARGIN_S
+        self._deadline, self._expired = time.monotonic() + self._allowed_s, False
 
     def readPort(self, length: int) -> bytes:
         if length <= 0:  # a corrupt length field
@@ -83,6 +83,11 @@ class Port(PortHandler):
         while not self.isPacketTimeout():
             discarded += len(self.readPort(4096))
         return discarded > 0
+
+    def another_follows(self) -> bool:
+        """Whether a second reply comes. Retries go out one timeout apart, and their replies keep that gap."""
+        self._deadline, self._expired = time.monotonic() + 1.5 * self._allowed_s, False
+        return self.drain()
 
     def _wire_s(self, byte_count: int) -> float:
         return byte_count * _BITS_PER_BYTE / self.ser.baudrate

@@ -1,6 +1,7 @@
 import errno
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, contextmanager
 
@@ -119,6 +120,24 @@ def test_a_late_reply_is_never_taken_for_a_new_one(trio):
     time.sleep(0.1)
     wire.servos[1].shaft = 111
     assert bus.read(table.POSITION)[1] == 111
+
+
+def test_on_a_link_slower_than_the_timeout_one_register_is_never_taken_for_another(monkeypatch):
+    monkeypatch.setattr("kemo_ros.devices.dynamixel.port._MARGIN_S", 0.2)  # beyond a busy computer's stalls
+    with chain(Servo(1, shaft=100, goal=7)) as (wire, bus):
+        send, timers = wire._send, []
+
+        def send_later(reply):
+            timers.append(timer := threading.Timer(0.35, send, [reply]))
+            timer.start()
+
+        monkeypatch.setattr(wire, "_send", send_later)
+        position, goal = bus.poll(table.POSITION), bus.poll(table.GOAL_POSITION)
+        for timer in timers:
+            timer.join()
+    assert position in (None, {1: 100})
+    assert goal in (None, {1: 7})
+    assert bus.counters["late"]
 
 
 def test_retries_are_bounded_and_name_the_silent_servo(trio):

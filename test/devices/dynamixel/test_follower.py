@@ -62,7 +62,10 @@ def test_another_programs_settings_are_undone_without_motion(aloha, wire, left_b
     assert not any(servo.watchdog for servo in wire.servos.values())
 
 
-def test_joints_turned_past_a_whole_turn_while_limp_do_not_leap(aloha, wire):
+@pytest.mark.parametrize("goal_follows_shaft", [False, True])
+def test_joints_turned_past_a_whole_turn_while_limp_do_not_leap(aloha, wire, goal_follows_shaft):
+    for servo in wire.servos.values():
+        servo.goal_follows_shaft = goal_follows_shaft
     wire.servos[8].shaft, wire.servos[6].shaft = 4096 + 300, -200
     aloha.open("follower", "left").close()
     assert wire.holding
@@ -136,9 +139,11 @@ def test_commands_reach_both_servos_of_a_joint_within_their_limits(follower, wir
     assert goals == [3072, 841, 841, 2374, 2374, 2048, 2048, 1536, 3020]
 
 
-def test_a_goal_after_a_gap_is_approached_at_about_the_joints_top_speed(follower, wire):
-    for servo_id in range(1, 9):
-        assert 3 < wire.servos[servo_id].profile_velocity * 0.229 * math.tau / 60 < 4
+def test_a_goal_after_a_gap_is_approached_at_about_the_joints_top_speed(aloha, wire):
+    aloha.edit("joints", "left_elbow", max_velocity=1)
+    aloha.open("follower", "left").close()
+    speeds = [servo.profile_velocity * 0.229 * math.tau / 60 for servo in wire.servos.values()]
+    assert speeds == pytest.approx([3.14, 3.14, 3.14, 1.25, 1.25, 3.14, 3.14, 3.14, 0], abs=0.03)
 
 
 def test_gripper_force_comes_from_the_robot_file(aloha, wire):

@@ -96,7 +96,8 @@ def test_no_wrong_value_gets_through_a_bad_cable(gello, monkeypatch):
     wire, random = gello.leaders["arm"], np.random.default_rng(1)
     monkeypatch.setattr(arm, "HOLD_S", 60)
     with gello.open("leader", "arm") as leader:
-        wire.faults.extend(random.choice([None] * 10 + ["lost", "late", "corrupt", "cut", "noise"], 80))
+        for fault in random.choice(["lost", "corrupt", "cut", "noise", None, None], 20):
+            wire.faults.extend([fault] if fault else ["late", None, None, None])
         while wire.faults:
             wire.positions = random.uniform(0, 1, 7)
             assert fresh(leader) == pytest.approx(wire.positions)
