@@ -17,19 +17,23 @@ def test_negative_positions_calibrate_to_sane_zeros_and_the_arm_starts_where_it_
     wire, expected = gello.leaders["arm"], saved(gello, "leader", "arm")
     gello.calibration("leader", "arm").unlink()
 
-    def pose_by_eye_two_turns_down(prompt):
+    def pose_by_eye_below_zero(prompt):
         wire.obey(prompt)
         if "pose" in prompt:
             wire.positions = wire.positions + np.array([0.25, -0.2, 0.1, 0.3, -0.3, 0.15, 0])
-        for servo in wire.servos.values():
-            servo.shaft = servo.shaft - 8192 if "pose" in prompt or servo.id == 7 else servo.shaft
-            assert servo.position < 0
+            for servo in wire.servos.values():
+                servo.shaft -= 8192
+                assert servo.position < 0
+        else:
+            wire.servos[7].shaft = 700 if ": open" in prompt else -300
 
-    gello.calibrate("leader", "arm", pose_by_eye_two_turns_down)
+    gello.calibrate("leader", "arm", pose_by_eye_below_zero)
+    expected["joints"][6] |= {"zero_ticks": 4096 - 300, "travel_ticks": 1000}
     assert saved(gello, "leader", "arm") == expected
     wire.positions = wire.home
+    wire.servos[7].shaft = -50
     with gello.open("leader", "arm") as leader:
-        assert leader.read().positions == pytest.approx(wire.home, abs=TICK)
+        assert leader.read().positions == pytest.approx([*wire.home[:6], 0.25], abs=TICK)
 
 
 @pytest.mark.parametrize(
