@@ -23,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=arguments.path,
         help="a model or a pretrained encoder to take the encoder from (default: learn one from the dataset)",
     )
+    parser.add_argument(
+        "--labels", type=arguments.path, help="corrected keyframes, as kemo events writes them"
+    )
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -30,7 +33,7 @@ def run(args: argparse.Namespace) -> Result:
     with needs_extra("train"):
         from kemo_ros.training.train import train
 
-    train(args.dataset, args.out, config, args.encoder)
+    train(args.dataset, args.out, config, args.encoder, args.labels)
     return Result(
         f"wrote the model to {args.out}",
         {"model": str(args.out), "memory": config.memory.name, "steps": config.schedule.steps},
