@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, progress_path
+from kemo_ros.data.layout import ACTION, FILES_PER_CHUNK, IMAGE_PREFIX, INFO, PERTURBED, STATE, progress_path
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import inside
 
@@ -49,6 +50,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise FileError(path, "is missing") from error
+    except PermissionError as error:
+        raise FileError(path, "cannot be read: permission denied") from error
     except KeyError as error:
         raise FileError(path, f"has no entry {error}") from error
     except _PARSER_ERRORS as error:
@@ -130,16 +133,21 @@ class Dataset:
             column, owners = _read_column(episode.table, episode.table.stat().st_mtime_ns, name)
             first, last = np.searchsorted(owners, [episode.index, episode.index + 1])
         if last - first != episode.length:
-            cause = f"holds {last - first} rows of episode {episode.index}, but the metadata says {episode.length}"
+            cause = (
+                f"holds {last - first} rows of episode {episode.index}, which should have {episode.length}"
+            )
             raise FileError(episode.table, cause)
         return column.slice(first, episode.length).combine_chunks()
 
     def _vectors(self, episode: Episode, name: str, names: Sequence[str]) -> np.ndarray:
         column = self.column(episode, name)
         with reading(episode.table):
-            flat = column.flatten() if pa.types.is_nested(column.type) else column
-            values = flat.to_numpy(zero_copy_only=False).astype(np.float64)
-        if len(values) != episode.length * len(names):
+            nested = pa.types.is_nested(column.type)
+            values = (
+                (column.flatten() if nested else column).to_numpy(zero_copy_only=False).astype(np.float64)
+            )
+            widths = pc.list_value_length(column).to_numpy(zero_copy_only=False) if nested else 1
+        if np.any(widths != len(names)):
             raise FileError(episode.table, f"'{name}' does not hold {len(names)} values in every row")
         values = values.reshape(episode.length, len(names))
         for frame, joint in np.argwhere(~np.isfinite(values))[:1]:
@@ -148,13 +156,19 @@ class Dataset:
         return values
 
     def _list_v2(self) -> list[Episode]:
-        path, chunk_size = self.root / "meta" / "episodes.jsonl", self._info["chunks_size"]
+        path, chunk_sizes = (
+            self.root / "meta" / "episodes.jsonl",
+            (self._info["chunks_size"], FILES_PER_CHUNK),
+        )
         with reading(path):
             rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
             heads = [_head(row) for row in rows]
+        self._check_list(path, [head[:2] for head in heads])
         episodes = []
         for index, length, instruction in sorted(heads):
-            place = {"episode_index": index, "episode_chunk": index // chunk_size}
+            # Some published datasets misstate their chunk size, and use the usual one.
+            places = [{"episode_index": index, "episode_chunk": index // size} for size in chunk_sizes]
+            place = next((it for it in places if self._path("data_path", **it).exists()), places[0])
             videos = {
                 key: (self._path("video_path", video_key=key, **place), 0.0) for key in self._video_keys
             }
@@ -170,11 +184,20 @@ class Dataset:
         total = self._info.get("total_episodes", 0)
         if len(episodes) == total + 1 and (self.root / progress_path(total)).exists():
             episodes.pop()  # a save under way, or cut short: info.json is what commits it
-        if len(episodes) < total:
-            raise FileError(
-                self.root / "meta" / "episodes", f"lists {len(episodes)} episodes, but {INFO} says {total}"
-            )
+        self._check_list(self.root / "meta" / "episodes", [(it.index, it.length) for it in episodes])
         return sorted(episodes, key=lambda episode: episode.index)
+
+    def _check_list(self, path: Path, lengths: list[tuple[int, int]]) -> None:
+        """`lengths` holds each listed episode's index and length."""
+        if len(lengths) < (total := self._info.get("total_episodes", 0)):
+            raise FileError(path, f"lists {len(lengths)} episodes, but {INFO} says {total}")
+        seen = set()
+        for index, length in lengths:
+            if index in seen:
+                raise FileError(path, f"lists episode {index} twice")
+            if length < 1:
+                raise FileError(path, f"gives episode {index} a length of {length}")
+            seen.add(index)
 
     def _v3_episode(self, row: dict[str, Any]) -> Episode:
         def place(prefix: str) -> dict[str, int]:
@@ -219,7 +242,8 @@ def _is_depth(feature: dict[str, Any]) -> bool:
 def _read_column(path: Path, _modified_ns: int, name: str) -> tuple[pa.ChunkedArray, np.ndarray]:
     """A column and each row's episode, sorted by episode."""
     with pq.ParquetFile(path) as file:
-        if name not in file.schema_arrow.names:
-            raise KeyError(name)
+        for wanted in (name, "episode_index"):
+            if wanted not in file.schema_arrow.names:
+                raise KeyError(wanted)
         table = file.read([name, "episode_index"], use_threads=False).sort_by("episode_index")
     return table[name], table["episode_index"].to_numpy()

@@ -22,7 +22,9 @@ def writing(root: Path) -> Iterator[None]:
 
 def sync(path: Path) -> None:
     """Wait until the disk holds a file's contents, or a folder's list of names."""
-    descriptor = os.open(path, os.O_RDONLY)
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

@@ -32,9 +32,8 @@ def check_images(schema: Schema, images: Sequence[np.ndarray]) -> None:
         raise KemoError(f"{len(images)} images for {len(schema.cameras)} cameras")
     for (name, (width_px, height_px)), image in zip(schema.cameras.items(), images, strict=True):
         if image.shape != (height_px, width_px, 3) or image.dtype != np.uint8:
-            raise KemoError(
-                f"camera '{name}' gave a {image.dtype} image of shape {image.shape}, not {width_px}x{height_px} RGB"
-            )
+            given = f"a {image.dtype} image of shape {image.shape}"
+            raise KemoError(f"camera '{name}' gave {given}, not {width_px}x{height_px} RGB")
 
 
 class ClipWriter:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kemo_ros.data.dataset import Dataset, Episode
 from kemo_ros.data.video import VideoReader
-from kemo_ros.errors import FileError
+from kemo_ros.errors import FileError, KemoError
 from kemo_ros.images import fit_square
 
 
@@ -42,6 +42,10 @@ class Frames(ExitStack):
         return self
 
     def raw(self, index: int) -> list[np.ndarray]:
+        # A v3.0 video holds many episodes, so reading past the end would give the next one's frames.
+        if not 0 <= index < self._episode.length:
+            episode = self._episode
+            raise KemoError(f"episode {episode.index} has no frame {index}; it holds {episode.length} frames")
         return [source.read(index) for source in self._sources]
 
     def fitted(self, index: int, size_px: int) -> np.ndarray:

@@ -76,7 +76,7 @@ class Take:
     def __init__(self, writer: DatasetWriter, instruction: str) -> None:
         self._writer, self._schema, self._instruction = writer, writer.schema, instruction
         sizes_px = self._schema.cameras.values()
-        self._max_backlog = MAX_BACKLOG_BYTES // sum(3 * width * height for width, height in sizes_px)
+        self._max_backlog = max(2, MAX_BACKLOG_BYTES // sum(3 * width * height for width, height in sizes_px))
         self._encoders = [_Encoder(writer.drafts, self._schema.rate_hz, size_px) for size_px in sizes_px]
         self._rows: list[tuple[np.ndarray, np.ndarray, list[int], bool]] = []
         self._refusal: KemoError | None = None
@@ -85,6 +85,11 @@ class Take:
     @property
     def frames(self) -> int:
         return len(self._rows)
+
+    @property
+    def backlog(self) -> int:
+        """Steps that wait for the slowest encoder. A source faster than real time can pace itself by it."""
+        return max((encoder.backlog.qsize() for encoder in self._encoders), default=0)
 
     def add(self, row: Row) -> None:
         """Copy one step in. After an error no step is taken, so `save` keeps an episode without a gap."""
@@ -147,8 +152,8 @@ class Take:
                 encoder.check()
             if encoder.backlog.qsize() >= self._max_backlog:
                 raise KemoError(
-                    f"encoding camera '{name}' fell {self._max_backlog} frames behind, so the episode ends at step "
-                    f"{self.frames}; free the CPU, use a faster disk, or lower the cameras' size or rate"
+                    f"encoding camera '{name}' fell {self._max_backlog} frames behind at step {self.frames}; "
+                    "free the CPU, use a faster disk, or lower the cameras' size or rate"
                 )
 
 

@@ -1,16 +1,28 @@
 """Video files, with frames addressed by index."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from kemo_ros.errors import FileError
 
 # Decoding on is cheaper than seeking for a frame this near.
 _SEEK_BEYOND_FRAMES = 12
+# x264's cheapest motion search, with the tools put back that save the most bytes for their time.
+# Frequent keyframes keep a training loader's random access cheap.
+_X264 = {
+    "preset": "ultrafast",
+    "g": "10",
+    "x264-params": "cabac=1:deblock=1:8x8dct=1:partitions=i8x8:chroma-qp-offset=-3",
+}
+# Models see frames this small pixel for pixel, so no shrinking hides what a coarser quantiser loses.
+_SMALL_FRAME_PX = 256
+_QUANTISER, _SMALL_FRAME_QUANTISER = 25, 16
 
 
 class VideoWriter:
@@ -19,20 +31,32 @@ class VideoWriter:
     def __init__(self, path: Path, fps: float, width_px: int, height_px: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._container = av.open(str(path), "w", format="mp4")
-        # A keyframe each second keeps random access cheap.
-        options = {"crf": "16", "preset": "superfast", "tune": "fastdecode", "g": str(round(fps)), "bf": "0"}
+        quantiser = _QUANTISER if max(width_px, height_px) > _SMALL_FRAME_PX else _SMALL_FRAME_QUANTISER
+        options = _X264 | {"qp": str(quantiser)}
         self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
-        self._stream.width, self._stream.height, self._stream.pix_fmt = width_px, height_px, "yuv420p"
-        self._stream.thread_count = 1
-        self._converter = av.video.reformatter.VideoReformatter()
+        codec = self._stream.codec_context
+        codec.width, codec.height, codec.pix_fmt, codec.thread_count = width_px, height_px, "yuv420p", 1
+        self._failed = False
 
     def write(self, image: np.ndarray) -> None:
-        frame = av.VideoFrame.from_ndarray(image, "rgb24")
-        self._container.mux(self._stream.encode(self._converter.reformat(frame, format="yuv420p", threads=1)))
+        # OpenCV converts eight times faster than FFmpeg, with the same BT.601 matrix.
+        planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+        self._encode(av.VideoFrame.from_numpy_buffer(planes, "yuv420p"))
 
     def close(self) -> None:
-        self._container.mux(self._stream.encode())
-        self._container.close()
+        if not self._failed:
+            self._encode(None)
+            self._container.close()
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        try:
+            self._container.mux(self._stream.encode(frame))
+        except av.FFmpegError:
+            # Finishing the file would raise a vaguer error in place of this one.
+            self._failed = True
+            with suppress(av.FFmpegError):
+                self._container.close()
+            raise
 
 
 class VideoReader:
@@ -45,9 +69,13 @@ class VideoReader:
             self._stream = self._container.streams.video[0]
         except (av.FFmpegError, IndexError) as error:
             raise FileError(path, "is not a readable video") from error
-        self._frames_per_tick = (self._stream.guessed_rate or 0) * (self._stream.time_base or 0)
+        self._stream.codec_context.options = {"err_detect": "explode"}  # or damage is painted over
+        rate_hz, tick_s = self._stream.guessed_rate, self._stream.time_base
+        if not rate_hz or not tick_s:
+            raise FileError(path, "is a video without a frame rate")
+        self._frames_per_tick = rate_hz * tick_s
         self._origin_ticks = self._stream.start_time or 0
-        self._first = round(start_s * (self._stream.guessed_rate or 0))
+        self._first = round(start_s * rate_hz)
         self._converter = av.video.reformatter.VideoReformatter()
         self._frames: Iterator[av.VideoFrame] = self._container.decode(self._stream)
         self._position = -1

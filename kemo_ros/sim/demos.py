@@ -1,7 +1,6 @@
 """Scripted demonstrations, written as a LeRobot dataset."""
 
 import functools
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +26,8 @@ def record_demos(task_name: str, out: Path, episodes: int, seed: int, workers: i
     schema = Schema.of(Robot.load(), flags=(PERTURBED,))
     with staged(out) as root, DatasetWriter(root, schema) as writer:
         job = functools.partial(_record, task_name, writer.drafts, schema, seed)
-        # Closing stops the workers, before the folder that they write in is removed.
-        with closing(result for result in run_all(job, range(episodes), "demonstrations", workers)) as filmed:
-            for columns, footage in filmed:
-                writer.add(instruction, columns, footage)
+        for columns, footage in run_all(job, range(episodes), "demonstrations", workers):
+            writer.add(instruction, columns, footage)
     return writer.frames
 
 
