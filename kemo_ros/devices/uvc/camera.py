@@ -10,6 +10,7 @@ import numpy as np
 
 from kemo_ros.devices.camera_errors import label, require_setting, unplugged
 from kemo_ros.devices.interfaces import CameraDevice, Capture, DeviceError, Finding
+from kemo_ros.devices.uvc import jpeg
 from kemo_ros.devices.uvc.discovery import describe, find_port
 from kemo_ros.robot import Robot
 from kemo_ros.wiring.camera import Camera
@@ -102,9 +103,7 @@ class UvcCamera(CameraDevice):
         _, data = self._capture.retrieve()
         if data is None:  # an empty buffer, which OpenCV reports as a success
             return None
-        if self._compressed:
-            return cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
-        return cv2.cvtColor(data, cv2.COLOR_BGR2RGB)
+        return jpeg.decode(data) if self._compressed else cv2.cvtColor(data, cv2.COLOR_BGR2RGB)
 
     def close(self) -> None:
         self._capture.release()
