@@ -1,0 +1,1 @@
+"""The checks behind `kemo doctor`. Each lists Findings, and none moves anything."""

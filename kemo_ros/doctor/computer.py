@@ -1,0 +1,65 @@
+"""What the live graph needs of this computer."""
+
+import importlib
+import os
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from onnxruntime.datasets import get_example
+
+from kemo_ros.devices.interfaces import Finding
+from kemo_ros.errors import KemoError
+from kemo_ros.robot import Robot
+from kemo_ros.runtime.engine import ENGINES, Engine
+
+NVIDIA_DEVICE = Path("/dev/nvidiactl")
+_SEGMENT_MB = 32  # as in config/dds
+_OTHER_PROCESSES = 8  # arms or simulator, supervisor, controller, detector, memory, policy, recorder, monitor
+
+
+def examine_engines() -> Iterator[Finding]:
+    """Runs a graph on each, since ONNX Runtime lists providers that it cannot start."""
+    for name in (name for name in ENGINES if name != "auto"):
+        try:
+            Engine(Path(get_example("sigmoid.onnx")), name).run({"x": np.zeros((3, 4, 5), np.float32)})
+        except KemoError as error:
+            if name.endswith("cpu"):
+                next_step = "reinstall ONNX Runtime"
+            else:  # no fault on a computer with no GPU
+                next_step = "install the NVIDIA libraries that it needs" if NVIDIA_DEVICE.exists() else ""
+            yield Finding(f"engine {name}", str(error).removeprefix(f"engine {name} "), next_step)
+        else:
+            yield Finding(f"engine {name}", "starts")
+
+
+def examine_ros() -> Iterator[Finding]:
+    try:
+        for module in ("rclpy", "sensor_msgs.msg", "kemo_ros.msg"):
+            importlib.import_module(module)
+    except ImportError as error:
+        next_step = "source the colcon workspace, or on Linux x86_64 install with pip (docs/install.md)"
+        yield Finding("ROS", f"{module} does not import: {str(error).splitlines()[0]}", next_step)
+    else:
+        yield Finding("ROS", "rclpy and the messages import")
+
+
+def examine_shared_memory(robot: Robot) -> Iterator[Finding]:
+    processes = _OTHER_PROCESSES + (0 if robot.simulated else len(robot.cameras) + len(robot.leaders))
+    free_mb, needed_mb = shutil.disk_usage("/dev/shm").free >> 20, processes * _SEGMENT_MB
+    detail = f"{free_mb} MB free; {processes} processes need {needed_mb} MB"
+    next_step = f"free or enlarge it (in Docker: --shm-size={2 * needed_mb}m), or images will be dropped"
+    yield Finding("/dev/shm", detail, next_step if free_mb < needed_mb else "")
+
+
+def examine_priority() -> Iterator[Finding]:
+    try:
+        with ThreadPoolExecutor(1) as pool:  # the policy is a thread's own, and ends with it
+            pool.submit(os.sched_setscheduler, 0, os.SCHED_FIFO, os.sched_param(1)).result()
+    except PermissionError:
+        how = "add `USER - rtprio 50` to /etc/security/limits.conf (in Docker: --cap-add=SYS_NICE)"
+        yield Finding("real-time priority", f"not allowed; for steadier control under load, {how}")
+    else:
+        yield Finding("real-time priority", "allowed")
