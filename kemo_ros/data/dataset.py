@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kemo_ros.data.layout import ACTION, FILES_PER_CHUNK, IMAGE_PREFIX, INFO, PERTURBED, STATE, progress_path
+from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, progress_path
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import inside
 
@@ -156,19 +156,20 @@ class Dataset:
         return values
 
     def _list_v2(self) -> list[Episode]:
-        path, chunk_sizes = (
-            self.root / "meta" / "episodes.jsonl",
-            (self._info["chunks_size"], FILES_PER_CHUNK),
-        )
+        path, chunk_size = self.root / "meta" / "episodes.jsonl", self._info["chunks_size"]
         with reading(path):
             rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
             heads = [_head(row) for row in rows]
         self._check_list(path, [head[:2] for head in heads])
+        # Some published datasets name chunk folders by episode in info.json, but by chunk on disk.
+        if not self._path("data_path", episode_index=1, episode_chunk=0).parent.exists():
+            for name in ("data_path", "video_path"):
+                self._info[name] = (self._info.get(name) or "").replace(
+                    "chunk-{episode_index", "chunk-{episode_chunk"
+                )
         episodes = []
         for index, length, instruction in sorted(heads):
-            # Some published datasets misstate their chunk size, and use the usual one.
-            places = [{"episode_index": index, "episode_chunk": index // size} for size in chunk_sizes]
-            place = next((it for it in places if self._path("data_path", **it).exists()), places[0])
+            place = {"episode_index": index, "episode_chunk": index // chunk_size}
             videos = {
                 key: (self._path("video_path", video_key=key, **place), 0.0) for key in self._video_keys
             }
