@@ -18,22 +18,22 @@ import numpy as np
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.data.frames import Frames
 from kemo_ros.data.recording import Recording, Row, Take
+from kemo_ros.data.video import x264_options
 from kemo_ros.robot import Robot
 from kemo_ros.step import step_time_ns
 
 RATE_HZ, WIDTH_PX, HEIGHT_PX = 30, 640, 480
 # Each camera's dataset and first episode: two that move with an arm, and one at rest.
 SOURCES = (("cr5-banana", 0), ("cr5-banana", 3), ("so101-frozen", 0))
+_H264 = {"vcodec": "h264", "threads": 1}
+# Each H.264 quality is set for about the PSNR of LeRobot's defaults.
 PEERS = {
     "LeRobot, defaults (AV1)": {},
     "LeRobot, AV1, one thread": {"threads": 1},
-    "LeRobot, H.264, one thread": {"vcodec": "h264", "threads": 1},
-    "LeRobot, H.264 ultrafast, one thread": {
-        "vcodec": "h264",
-        "threads": 1,
-        "preset": "ultrafast",
-        "crf": 24,
-    },
+    "LeRobot, H.264": _H264 | {"crf": 25.5},
+    "LeRobot, H.264 ultrafast": _H264 | {"preset": "ultrafast", "crf": 24.5},
+    "LeRobot, given our settings": _H264
+    | {"g": None, "crf": None, "extra_options": x264_options(WIDTH_PX, HEIGHT_PX)},
 }
 
 
@@ -106,7 +106,7 @@ def peer(folder: Path) -> None:
     for name, result in results.items():
         size_mb = sum(path.stat().st_size for path in (folder / name).rglob("*.mp4")) / 1e6
         print(
-            f"{name:44} CPU {result['cpu_s']:5.2f} s  PSNR {psnr_db(folder / name, footage):.2f} dB  "
+            f"{name:28} CPU {result['cpu_s']:5.2f} s  PSNR {psnr_db(folder / name, footage):.2f} dB  "
             f"video {size_mb:5.2f} MB  save {result['save_s']:.2f} s"
         )
 

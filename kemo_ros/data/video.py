@@ -13,16 +13,18 @@ from kemo_ros.errors import FileError
 
 # Decoding on is cheaper than seeking for a frame this near.
 _SEEK_BEYOND_FRAMES = 12
-# x264's cheapest motion search, with the tools put back that save the most bytes for their time.
-# Frequent keyframes keep a training loader's random access cheap.
-_X264 = {
-    "preset": "ultrafast",
-    "g": "10",
-    "x264-params": "cabac=1:deblock=1:8x8dct=1:partitions=i8x8:chroma-qp-offset=-3",
-}
 # Models see frames this small pixel for pixel, so no shrinking hides what a coarser quantiser loses.
 _SMALL_FRAME_PX = 256
-_QUANTISER, _SMALL_FRAME_QUANTISER = 25, 16
+
+
+def x264_options(width_px: int, height_px: int) -> dict[str, str]:
+    """The cheapest motion search, with the tools put back that save the most bytes for their time."""
+    return {
+        "preset": "ultrafast",
+        "x264-params": "cabac=1:deblock=1:8x8dct=1:partitions=i8x8:chroma-qp-offset=-3",
+        "qp": "25" if max(width_px, height_px) > _SMALL_FRAME_PX else "16",
+        "g": "10",  # frequent keyframes keep a training loader's random access cheap
+    }
 
 
 class VideoWriter:
@@ -31,8 +33,7 @@ class VideoWriter:
     def __init__(self, path: Path, fps: float, width_px: int, height_px: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._container = av.open(str(path), "w", format="mp4")
-        quantiser = _QUANTISER if max(width_px, height_px) > _SMALL_FRAME_PX else _SMALL_FRAME_QUANTISER
-        options = _X264 | {"qp": str(quantiser)}
+        options = x264_options(width_px, height_px)
         self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         codec = self._stream.codec_context
         codec.width, codec.height, codec.pix_fmt, codec.thread_count = width_px, height_px, "yuv420p", 1
