@@ -34,7 +34,7 @@ def find_oddities(dataset: Dataset, labelled: Sequence[EpisodeLabels]) -> list[l
         task: _usual_counts(counts) for task, counts in counts_by_task.items() if len(counts) >= _MIN_PEERS
     }
     moved = np.array([np.ptp(detector_signals(dataset, labels.episode), axis=0) > 0 for labels in labelled])
-    usually_moves, names = moved.mean(0) >= _USUAL_SHARE, signal_names(dataset)
+    usually_moves, names = moved.sum(0) >= _USUAL_SHARE * moved.any(1).sum(), signal_names(dataset)
     found = []
     for labels, its_moved in zip(labelled, moved, strict=True):
         oddities = (

@@ -1,0 +1,119 @@
+"""What `kemo events` costs: `joints` alone as a dataset grows, and `vision` against the frames it needs.
+
+Needs KEMO_TEST_DATA. The method is in docs/events.md.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kemo_ros.data.dataset import Dataset
+from kemo_ros.data.frames import Frames
+from kemo_ros.events.settings import DETECTORS
+from kemo_ros.labelling.detection import dataset_detection
+from kemo_ros.labelling.episodes import label_episodes
+from kemo_ros.runtime.engine import Engine
+
+DATA = Path(os.environ["KEMO_TEST_DATA"])
+RATE_HZ, EPISODE_FRAMES = 50, 2000
+SIZES = (50, 500, 2000)
+
+
+def write_aloha(root: Path, episodes: int) -> None:
+    """ALOHA's recordings, five to an episode and repeated, as LeRobot v2.1 with unnamed joints."""
+    path = next(DATA.glob("aloha-sim-transfer-cube/joints-50-episodes/*.arrow"))
+    table = pa.ipc.open_stream(path).read_all().select(["observation.state", "action"])
+    features = {name: {"dtype": "float32", "shape": [14]} for name in table.column_names}
+    info = {"codebase_version": "v2.1", "fps": RATE_HZ, "chunks_size": 1000, "features": features}
+    (root / "meta").mkdir()
+    (root / "meta/info.json").write_text(json.dumps(info | {"data_path": "{episode_index}.parquet"}))
+    with (root / "meta/episodes.jsonl").open("w") as listing:
+        for index in range(episodes):
+            rows = table.slice(index * EPISODE_FRAMES % len(table), EPISODE_FRAMES)
+            pq.write_table(
+                rows.append_column("episode_index", [np.full(len(rows), index)]), root / f"{index}.parquet"
+            )
+            print(json.dumps({"episode_index": index, "length": len(rows)}), file=listing)
+
+
+def joints() -> None:
+    for episodes in SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            write_aloha(Path(folder), episodes)
+            for detector in DETECTORS:
+                kemo = Path(sys.executable).with_name("kemo")
+                started_s = time.perf_counter()
+                child = subprocess.Popen(
+                    [kemo, "events", folder, "--no-vision", "--detector", detector], stdout=subprocess.DEVNULL
+                )
+                _, status, usage = os.wait4(child.pid, 0)
+                assert status == 0
+                wall_s, recorded_s = time.perf_counter() - started_s, episodes * EPISODE_FRAMES / RATE_HZ
+                print(
+                    f"{detector:6}{recorded_s / 3600:5.1f} h: {wall_s:5.1f} s, {recorded_s / wall_s:5.0f}x real time, "
+                    f"{usage.ru_utime + usage.ru_stime:5.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB"
+                )
+
+
+@contextlib.contextmanager
+def calls(owner: type, name: str) -> Iterator[list[tuple[Any, ...]]]:
+    with mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)) as spy:
+        yield (made := [])
+    made += [call.args for call in spy.call_args_list]
+
+
+def vision() -> None:
+    for name in ("cr5-banana", "so101-frozen"):
+        for detector in DETECTORS:
+            compare(Dataset(DATA / name), detector)
+
+
+def compare(dataset: Dataset, detector: str) -> None:
+    """CPU time for labelling, against only decoding the same frames and embedding the same images."""
+    detection = dataset_detection(dataset, detector, True, "onnxruntime-cpu")
+    wanted = defaultdict(list)
+    with calls(Engine, "run") as runs:
+        for episode in dataset.episodes:
+            with calls(Frames, "fitted") as looks:
+                list(label_episodes(dataset, [episode], detection, {}))
+            wanted[episode.index] += [look[1:] for look in looks]
+    if not any(wanted.values()):
+        print(f"{dataset.root.name:14}{detector:6}needs no frame")
+        return
+    labelling_s, floor_s = [], []
+    for _ in range(3):
+        started_s = time.process_time()
+        dataset_detection(dataset, detector, False, "onnxruntime-cpu")
+        list(label_episodes(dataset, dataset.episodes, detection, {}))
+        labelling_s.append((middle_s := time.process_time()) - started_s)
+        for episode in dataset.episodes:
+            with Frames(dataset, episode) as frames:
+                for look in sorted(wanted[episode.index]):
+                    frames.fitted(*look)
+        for engine, inputs in runs:
+            engine.run(inputs)
+        floor_s.append(time.process_time() - middle_s)
+    print(
+        f"{dataset.root.name:14}{detector:6}{sum(map(len, wanted.values()))} frames decoded, {len(runs)} embedded: "
+        f"{min(labelling_s):.2f} s against {min(floor_s):.2f} s, {min(labelling_s) / min(floor_s):.2f}x"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["joints", "vision"])
+    {"joints": joints, "vision": vision}[parser.parse_args().part]()
