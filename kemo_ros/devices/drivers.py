@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
+from kemo_ros.errors import needs_extra
 from kemo_ros.robot import Robot
 from kemo_ros.wiring.arm import ArmWiring
 from kemo_ros.wiring.camera import Camera
@@ -18,7 +19,8 @@ Role = Literal["leader", "follower", "camera"]
 
 
 def driver(role: Role, wiring: ArmWiring | Camera) -> ModuleType:
-    return importlib.import_module(f"{__package__}.{wiring.driver}.{role}")
+    with needs_extra("hardware"):
+        return importlib.import_module(f"{__package__}.{wiring.driver}.{role}")
 
 
 def calibration_path(robot_file: Path, role: Role, name: str) -> Path:

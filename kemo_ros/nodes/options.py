@@ -36,10 +36,13 @@ class Options(Settings):
         description="share of the velocity limits that the policy may use "
         "(default: 0.25 on a model's first run on a real robot, else 1)",
     )
+    other_cameras: bool = Field(
+        False, description="accept cameras other than those the model was trained with"
+    )
     home_between: bool = Field(False, description="send the arms home after each demonstration")
     dataset: _Path = Field(None, description="a LeRobot dataset")
     episode: int | None = Field(None, ge=0, lt=_LIMIT, description="play only this episode")
-    detector: str = Field("paper", description="paper: the published detector")
+    detector: str = Field("auto", description="auto (default) calibrates itself; paper is the published one")
     no_vision: bool = Field(False, description="use the joints alone")
     real_time: bool = Field(False, description="play at the recorded rate, not as fast as possible")
     namespace: str = Field(
@@ -64,7 +67,7 @@ class Options(Settings):
 _SHARED = ("video", "namespace", "network")
 _ROBOT = ("robot", "instruction", "task", "episodes", "seconds", "seed", "out")
 NAMES: dict[Mode, tuple[str, ...]] = {
-    "rollout": (*_ROBOT, "model", "engine", "speed", *_SHARED),
+    "rollout": (*_ROBOT, "model", "engine", "speed", "other_cameras", *_SHARED),
     "record": (*_ROBOT, "home_between", *_SHARED),
     "replay": ("dataset", "episode", "detector", "no_vision", "engine", "real_time", *_SHARED),
 }

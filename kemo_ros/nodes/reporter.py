@@ -5,7 +5,6 @@ import os
 import select
 import termios
 import time
-from collections import deque
 from typing import Any
 
 from std_srvs.srv import Trigger
@@ -20,6 +19,7 @@ from kemo_ros.nodes.scratch import add_result
 
 # Shorter problems, such as a node that is still starting, are not worth a line.
 _LASTING_S = 3.0
+_KEY_POLL_S = 0.02
 
 
 class Reporter(KemoNode):
@@ -147,23 +147,14 @@ class Reporter(KemoNode):
     def _listen_to_keys(self) -> None:
         self._clients_by_name = {name: self.create_client(Trigger, name) for name in topics.SERVICES}
         self._keys = Keys(self.run.recording)
-        self._typed: deque[str] = deque()
-        self._wake = self.create_guard_condition(self._on_keys)
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed during start-up
         print(key_help(self.run.recording, self.run.rules.can_take_over))
-        self.spawn(self._read_keys)
+        self.create_timer(_KEY_POLL_S, self._read_keys)
 
     def _read_keys(self) -> None:
-        while not self.stopping.is_set():
-            if select.select([0], [], [], HEARTBEAT_S)[0]:
-                if not (typed := os.read(0, 1024)):
-                    return
-                self._typed.append(typed.decode(errors="replace"))
-                self._wake.trigger()
-
-    def _on_keys(self) -> None:
-        while self._typed:
-            for request in self._keys.requests(self._typed.popleft(), self.episode, time.monotonic()):
+        if select.select([0], [], [], 0)[0]:
+            typed = os.read(0, 1024).decode(errors="replace")
+            for request in self._keys.requests(typed, self.episode, time.monotonic()):
                 self._request(request)
 
     def _request(self, name: str) -> None:

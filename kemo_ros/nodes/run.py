@@ -34,6 +34,8 @@ class Run:
             raise KemoError(f"the robot '{self.robot.name}' is real, so name the model to roll out")
         bundle = Bundle.load(self.options.model or shipped_model())
         bundle.check_fits(self.robot)
+        if not self.options.other_cameras:
+            bundle.check_cameras(self.robot)
         return bundle
 
     @functools.cached_property

@@ -31,6 +31,7 @@ class Manifest(Settings):
     joints: tuple[str, ...]
     units: tuple[str, ...] | None  # per joint; None if the dataset did not say
     cameras: tuple[str, ...]
+    identities: dict[str, str] = Field(default_factory=dict)  # the cameras that filmed its dataset, if known
     rate_hz: PositiveFloat
     image_px: PositiveInt
     token_width: PositiveInt
@@ -117,3 +118,13 @@ class Bundle:
         else:
             return
         raise FileError(self.folder / MANIFEST, f"does not fit the robot '{robot.name}': {cause}")
+
+    def check_cameras(self, robot: Robot) -> None:
+        """Refuse cameras other than those it was trained through: two of them may have traded places."""
+        for name in self.manifest.cameras:
+            trained, present = self.manifest.identities.get(name), robot.identities[name]
+            if trained not in (None, present):
+                cause = f"was trained with {trained} as camera '{name}', which is now {present}"
+                raise FileError(
+                    self.folder / MANIFEST, f"{cause}; if it sees the same view, pass --other-cameras"
+                )

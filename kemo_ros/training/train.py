@@ -120,6 +120,7 @@ def _train_policy(
         robot=dataset.robot_type,
         joints=dataset.joint_names,
         units=dataset.joint_units,
+        identities=dataset.identities,
         cameras=tuple(dataset.cameras),
         rate_hz=dataset.rate_hz,
         chunk_rows=samples.chunk_rows,

@@ -1,0 +1,28 @@
+import json
+import subprocess
+
+import pytest
+from fakes.graph import KEMO, Graph
+
+
+def offline(*arguments):
+    run = subprocess.run([KEMO, "events", *map(str, arguments), "--json"], capture_output=True, check=True)
+    return [(episode["index"], episode["keyframes"]) for episode in json.loads(run.stdout)["episodes"]]
+
+
+@pytest.mark.parametrize(
+    "flags", [["--no-vision"], ["--episode", 2, "--detector", "paper"], ["--episode", 1]], ids=str
+)
+def test_the_live_nodes_find_the_keyframes_that_labelling_does(shared_data, flags):
+    expected = offline(shared_data / "cr5-banana", *flags)
+    with Graph("replay", shared_data / "cr5-banana", *flags) as graph:
+        episodes = graph.finish()
+    assert [(episode["index"], episode["keyframes"]) for episode in episodes] == expected
+    assert all(keyframes for _, keyframes in expected)
+    if "--no-vision" not in flags:
+        assert episodes[0]["memory"] == episodes[0]["keyframes"][-8:]
+
+
+def test_a_frozen_recording_yields_none(shared_data):
+    with Graph("replay", shared_data / "so101-frozen", "--episode", 3) as graph:
+        assert graph.finish() == [{"index": 3, "keyframes": [], "memory": []}]
