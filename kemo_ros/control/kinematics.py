@@ -16,7 +16,7 @@ jit = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=
 
 AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
-# The fields of the last line of each record are outputs of `place`, in the workspace's frame.
+# `at`, `frame` and `direction` are outputs of `place`, in the workspace's frame.
 LINK = np.dtype(
     [
         *[("joint", "i8"), ("first", "?"), ("slides", "?")],
@@ -27,7 +27,7 @@ LINK = np.dtype(
 )
 POINT = np.dtype(
     [
-        *[("arm", "i8"), ("base", "i8"), ("link", "i8"), ("gripper", "i8")],
+        *[("arm", "i8"), ("root", "i8"), ("link", "i8"), ("gripper", "i8")],
         *[("local", "f8", 3), ("travel", "f8", 3), ("radius", "f8")],
         ("at", "f8", 3),
     ],
@@ -44,7 +44,7 @@ def build(robot: Robot, workspace: Workspace) -> tuple[np.ndarray, np.ndarray, n
     points, reach = [], []
     for number, arm in enumerate(workspace.arms):
         base = len(links)
-        gripper = robot.joint_names.index(arm.gripper or arm.joints[0])
+        gripper = robot.joint_names.index(arm.gripper or arm.joints[0])  # with none, nothing has travel
         opening = _farthest(robot, gripper)
         turning, sliding, lever_m = np.zeros((3, len(robot.joints)))
         for name, link in zip(arm.joints, arm.links, strict=True):
@@ -161,7 +161,7 @@ def place(links: np.ndarray, points: np.ndarray, position: np.ndarray) -> None:
 def gradient(links: np.ndarray, point: np.record, at: Vector, direction: Vector, out: np.ndarray) -> None:
     """How fast the spot `at`, on the capsule of `point`, moves along `direction` with each joint."""
     out[:] = 0.0
-    for index in range(point.base, point.link + 1):
+    for index in range(point.root, point.link + 1):
         link = links[index]
         axis = vector(link.direction)
         out[link.joint] = dot(direction, axis if link.slides else cross(axis, minus(at, vector(link.at))))

@@ -95,11 +95,11 @@ def _cached_step() -> Callable[..., int]:
         following: bool,
         dt_s: float,
     ) -> int:
-        _ = checksum
+        _ = checksum  # puts it in the closure
         name, stepping = -1, np.empty(arms, np.bool_)
         stepping[:] = following
         if following:
-            place(links, points, joints.position)
+            place(links, points, joints["position"])
             survey(points, pairs)
             for arm in range(arms):
                 name = max(name, steer(links, points, pairs, reach, joints, arm, dt_s))

@@ -10,6 +10,7 @@ import numpy as np
 
 from kemo_ros.control.kinematics import gradient, jit, place, vector
 from kemo_ros.control.workspace_gaps import CUSHION_M, measure
+from kemo_ros.control.workspace_projection import inner
 
 # Bounds a tick's cost. A step that needs more poses than this to prove itself is refused.
 _MAX_POSES = 80
@@ -134,9 +135,7 @@ def _first_hit(
                 if pair.start == pair.end and time_s + safe_s < end_s:
                     # A point gliding along a face is fast but hardly closes: it must accelerate to get there.
                     gradient(links, points[pair.start], vector(pair.spots[0]), vector(pair.normal), row)
-                    rate, bend = 0.0, accelerations[pair.start]
-                    for column in range(len(joints)):
-                        rate += row[column] * velocity[column]
+                    rate, bend = inner(row, velocity), accelerations[pair.start]
                     safe_s = max(safe_s, (rate + math.sqrt(rate * rate + 2 * bend * room)) / bend)
                 due_s[index] = time_s + safe_s
             if due_s[index] < next_s:

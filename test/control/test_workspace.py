@@ -163,6 +163,14 @@ def test_a_hand_glides_along_the_table(depth_m, noise_rad):
     assert np.linalg.norm(np.diff(tips, axis=0), axis=1).min() / DT_S > 0.3  # it never catches
 
 
+def test_arms_pressed_into_anything_come_to_rest_without_buzzing():
+    limiter, rng = Limiter(changed(YAM, boxes=[POST]), YAM.home), np.random.default_rng(5)
+    for _ in range(8):
+        left_m = rng.uniform([0.15, -0.45, -0.08], [0.45, 0.3, 0.2])
+        path, _ = play(limiter, [reaching(left_m, rng.uniform([0.15, -0.2, -0.08], [0.45, 0.45, 0.2]))] * 480)
+        assert np.abs(np.diff(path[-10:], 2, axis=0)).max() / DT_S**2 < 1
+
+
 def test_an_arm_resting_on_the_table_leaves_its_gripper_and_the_other_arm_free():
     targets = np.array([reaching([0.35, 0, -0.05])] * 400)
     targets[:, 7:13] += 0.2 * np.sin(6 * DT_S * np.arange(400))[:, None]

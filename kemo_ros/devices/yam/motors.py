@@ -44,7 +44,8 @@ class Motors:
         self._chain = self._robot.motor_chain
         self._seen = (self._chain.state, self._robot.get_joint_pos())
         self._measured_s = time.monotonic()
-        self.stamp_ns, self.buttons = 0, []
+        self.stamp_ns = 0
+        self.buttons: list[bool] = []
         self.gripper_limits: list[float] = []
         self._settle()
         if not self.floats:

@@ -150,7 +150,9 @@ def test_the_way_to_park_stays_out_of_obstacles_or_is_not_taken(rig):
     ("trouble", "cause"),
     [("overheated", "motor id: 3, error: motor over temperature"), ("answering", "communicate")],
 )
-def test_lost_communication_is_surfaced_while_the_other_arm_holds_and_it_recovers(rig, left, trouble, cause):
+def test_a_motor_fault_or_lost_communication_is_surfaced_the_other_arm_holds_and_it_recovers(
+    rig, left, trouble, cause
+):
     rig.followers["right"].position[:6] = RAISED
     follower, other = rig.open("follower"), rig.open("follower", "right")
     left[trouble] = 3 if trouble == "overheated" else 0
