@@ -1,4 +1,4 @@
-"""What recording costs: `peer` against LeRobot's recorder, `growth` over 500 episodes, `endurance` over time.
+"""What recording costs: `peer` against LeRobot's recorder, `growth` over 500 episodes, `live` at 30 Hz.
 
 Needs KEMO_TEST_DATA, and for `peer` also KEMO_LEROBOT_PYTHON. The method is in docs/datasets.md.
 """
@@ -130,14 +130,17 @@ def growth(folder: Path) -> None:
     start_s = time.monotonic()
     with Recording(folder / "dataset", rig()):
         print(f"resuming: {(time.monotonic() - start_s) * 1e3:.0f} ms")
+    start_s = time.monotonic()
+    Dataset(folder / "dataset")
+    print(f"opening to read: {(time.monotonic() - start_s) * 1e3:.0f} ms")
 
 
-def endurance(folder: Path) -> None:
+def live(folder: Path) -> None:
     footage = real_footage(10 * RATE_HZ)
     baseline_mb = resident_mb()
     with Recording(folder / "dataset", rig()) as recording:
         take = recording.begin("benchmark")
-        for minute in range(1, 11):
+        for minute in (1, 2):
             adds_s = play(take, footage, 60 * RATE_HZ)
             end_s = time.monotonic()
             summary, take = take.save(), recording.begin("benchmark")
@@ -149,7 +152,7 @@ def endurance(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {"peer": peer, "growth": growth, "endurance": endurance}
+    benchmarks = {"peer": peer, "growth": growth, "live": live}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=benchmarks)
     with tempfile.TemporaryDirectory() as scratch:

@@ -56,7 +56,7 @@ class ClipWriter:
         self._video.close()
 
     def clip(self) -> Clip:
-        colours = np.concatenate(self._pixels).T if self._pixels else []
+        colours = list(np.concatenate(self._pixels).T) if self._pixels else []
         return Clip(self.path, self._frames, [Distribution.of(colour) for colour in colours])
 
 
