@@ -81,6 +81,8 @@ class Robot(Settings):
             raise ValueError("a robot with driver 'sim' has no followers or leaders")
         if not self.simulated:
             self._check_covered("follower", self.followers)
+        if self.workspace:
+            self.workspace.check_joints(self.joint_names)
         if self.leaders:
             self._check_covered("leader", self.leaders)
         return self

@@ -15,7 +15,7 @@ BLEND_S = 0.12
 MAX_CHUNK_AGE_S = 0.5
 _MAX_CHUNK_LEAD_S = 0.1
 # After a stall, resume from where the arm is instead of leaping to where it would have been.
-_MAX_TICK_PERIODS = 3
+MAX_TICK_PERIODS = 3
 
 
 class Controller:
@@ -25,7 +25,7 @@ class Controller:
         """`speed` is the share of the velocity limits that chunks may use."""
         self._robot, self._speed = robot, speed
         self._limiter = Limiter(robot, position)
-        self._max_tick_s = _MAX_TICK_PERIODS / robot.control_rate_hz
+        self._max_tick_s = MAX_TICK_PERIODS / robot.control_rate_hz
         self._now_s = now_s
         self._chunk: Chunk | None = None
         self._outgoing: Chunk | None = None

@@ -17,8 +17,10 @@ from kemo_ros.robot import Robot, is_gripper
 
 # Joint readings, leader readings and commands older than this are not acted on.
 STALE_S = 0.1
+# A shorter gap in any input is ridden out; a longer one is a problem.
+SILENT_S = 0.5
 # An arm at rest is no farther than this from its command, in seconds at its top speed.
-SAG_S = 0.05
+SAG_S = 0.03
 # Time for the arms to brake when the graph is told to end.
 BRAKING_S = 0.3
 
@@ -28,14 +30,14 @@ class Pilot:
 
     def __init__(self, robot: Robot, demonstrating: bool, speed: float) -> None:
         self._robot, self._speed = robot, speed
-        self._new_grip = Ramp if demonstrating else Clutch
-        self._sag = np.array(
-            [math.inf if is_gripper(joint.name) else SAG_S * joint.max_velocity for joint in robot.joints]
-        )
+        self._new_hand = Ramp if demonstrating else Clutch
+        self._grippers = np.array([is_gripper(name) for name in robot.joint_names])
+        self._sag = np.where(self._grippers, math.inf, [SAG_S * joint.max_velocity for joint in robot.joints])
+        self._last_command: np.ndarray | None = None
         self.clock = SimClock() if robot.simulated else WallClock()
         self._episode = Episode()
         self._controller: Controller | None = None
-        self._grip: Ramp | None = None
+        self._hand: Ramp | None = None
         # Each is replaced whole, since another thread delivers them: positions, and when they were measured.
         self._joints = self._leader = (np.zeros(0), -math.inf)
         self.counters: Counter[str] = Counter()
@@ -54,9 +56,9 @@ class Pilot:
     def enter(self, episode: Episode) -> None:
         before, self._episode = self._episode, episode
         if self._robot.simulated and episode.id != before.id:
-            self._controller = None  # a new scene puts the arms back
+            self._controller = self._last_command = None  # a new scene puts the arms back
         if not episode.teleop:
-            self._grip = None
+            self._hand = None
         if self._controller and (episode.phase, episode.teleop) != (before.phase, before.teleop):
             self._controller.hold()
 
@@ -79,7 +81,7 @@ class Pilot:
         if episode.phase == Phase.HOMING:
             return bool(controller and controller.arrived)
         if episode.teleop and episode.phase == Phase.WAITING:
-            return bool(self._grip and self._grip.engaged)
+            return bool(self._hand and self._hand.engaged)
         return episode.moving or not controller or controller.still
 
     @property
@@ -88,28 +90,38 @@ class Pilot:
 
     def tick(self) -> tuple[int, np.ndarray] | None:
         """The stamp and positions to send, if any."""
-        (joints, heard_s), now_s, episode = self._joints, self.clock.now_s(), self._episode
+        (joints, measured_s), now_s = self._joints, self.clock.now_s()
+        age_s = time.monotonic() - measured_s
         # The simulator's clock stops with it, so its silence moves nothing.
-        fresh = time.monotonic() - heard_s <= STALE_S or (self._robot.simulated and len(joints) > 0)
-        if not self._controller:
-            if not (episode.moving and fresh):
-                return None
-            self._controller = Controller(self._robot, joints, now_s, self._speed)
-        controller = self._controller
-        if not episode.moving:
-            if controller.still and (np.abs(controller.command - joints) > self._sag).any():
-                self._controller = None  # something else has moved the arms
-                return None
-        elif not fresh or (episode.teleop and time.monotonic() - self._leader[1] > STALE_S):
-            controller.hold()
-            self._grip = None
-        elif episode.teleop:
-            grip = self._grip = self._grip or self._new_grip(self._robot)
-            target = grip.target(self._leader[0], controller.command)
-            controller.approach(target, 1.0 if grip.engaged else SLOW_SPEED)
-        elif episode.phase == Phase.HOMING:
-            controller.go_home()
+        fresh = age_s <= STALE_S or (self._robot.simulated and len(joints) > 0)
+        if age_s > SILENT_S:
+            self._last_command = None
+        if not self._controller and self._episode.moving and fresh:
+            self._controller = Controller(self._robot, self._seed(joints), now_s, self._speed)
+        if not (controller := self._controller):
+            return None
+        self._steer(controller, fresh)
+        # Unread arms may not have followed, and idle ones may have been moved: start afresh from a reading.
+        moved = not self._episode.moving and (np.abs(controller.command - joints) > self._sag).any()
+        if controller.still and (moved or not fresh):
+            self._controller, self._last_command = None, controller.command
+            return None
         starved = controller.starved_ticks
         command = controller.tick(now_s)
         self.counters["starved_ticks"] += controller.starved_ticks - starved
         return self.clock.stamp_of(now_s), command
+
+    def _seed(self, joints: np.ndarray) -> np.ndarray:
+        """A gripper squeezes by being commanded past where it is, so it keeps its last command."""
+        return joints if self._last_command is None else np.where(self._grippers, self._last_command, joints)
+
+    def _steer(self, controller: Controller, fresh: bool) -> None:
+        episode, (leader, leader_s) = self._episode, self._leader
+        if not fresh or (episode.teleop and time.monotonic() - leader_s > STALE_S):
+            controller.hold()
+            self._hand = None
+        elif episode.teleop:
+            hand = self._hand = self._hand or self._new_hand(self._robot)
+            controller.approach(hand.target(leader, controller.command), 1.0 if hand.engaged else SLOW_SPEED)
+        elif episode.phase == Phase.HOMING:
+            controller.go_home()

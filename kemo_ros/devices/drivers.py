@@ -1,8 +1,8 @@
 """Finds a device's driver by the name in the robot file.
 
-`devices/<driver>/<role>.py` defines `DEVICE(wiring, robot, calibration)` and `examine(wiring, robot, calibration)`,
-which lists Findings and moves nothing. If it needs calibrating, it also defines
-`calibrate(wiring, robot, calibration, ask)`, where `ask(prompt)` waits for the user.
+`devices/<driver>/<role>.py` defines `DEVICE` and `examine`, which lists Findings and moves nothing. Both take
+`(wiring, robot, calibration)`. If it needs calibrating, it also defines `calibrate`, which takes those and
+`ask(prompt)`, a call that waits for the user.
 """
 
 import importlib

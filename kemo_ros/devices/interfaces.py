@@ -66,6 +66,8 @@ class Leader(Device):
 class Follower(Device):
     """Once open, it holds where it was found. Closing it must not let it fall."""
 
+    parks = False  # whether `close` moves it to its park pose
+
     @abstractmethod
     def read(self) -> Reading:
         """Block for at most a few bus cycles."""

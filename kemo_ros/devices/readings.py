@@ -29,13 +29,13 @@ class Readings:
         """One stale arm silences them all, so that nobody acts on half a robot."""
         self.positions[self.columns[name]] = reading.positions
         self._stamps_ns[name] = reading.stamp_ns
-        if publish and not self.problem():
+        if publish and not self.problem(STALE_S):
             self._publish(min(self._stamps_ns.values()), self.positions.copy())
 
-    def problem(self) -> str:
+    def problem(self, max_age_s: float) -> str:
         for fault in list(self.faults.values()):
             return f"{fault} (reset tries again)"
-        oldest_ns = time.time_ns() - STALE_S * NS_PER_S
+        oldest_ns = time.time_ns() - max_age_s * NS_PER_S
         return next(
             (f"no fresh reading from '{name}'" for name, ns in self._stamps_ns.items() if ns < oldest_ns), ""
         )

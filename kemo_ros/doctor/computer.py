@@ -17,7 +17,7 @@ from kemo_ros.runtime.engine import ENGINES, Engine
 
 NVIDIA_DEVICE = Path("/dev/nvidiactl")
 _SEGMENT_MB = 32  # as in config/dds
-_OTHER_PROCESSES = 8  # arms or simulator, supervisor, controller, detector, memory, policy, recorder, monitor
+_OTHER_PROCESSES = 11  # the largest graph without its cameras, and the monitor
 
 
 def examine_engines() -> Iterator[Finding]:
@@ -47,7 +47,7 @@ def examine_ros() -> Iterator[Finding]:
 
 
 def examine_shared_memory(robot: Robot) -> Iterator[Finding]:
-    processes = _OTHER_PROCESSES + (0 if robot.simulated else len(robot.cameras) + len(robot.leaders))
+    processes = _OTHER_PROCESSES + (0 if robot.simulated else len(robot.cameras))
     free_mb, needed_mb = shutil.disk_usage("/dev/shm").free >> 20, processes * _SEGMENT_MB
     detail = f"{free_mb} MB free; {processes} processes need {needed_mb} MB"
     next_step = f"free or enlarge it (in Docker: --shm-size={2 * needed_mb}m), or images will be dropped"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kemo_ros.control.episode import Episode
+from kemo_ros.control.pilot import SILENT_S
 from kemo_ros.devices.drivers import Role, open_device
 from kemo_ros.devices.interfaces import DeviceError
 from kemo_ros.devices.readings import Readings
@@ -47,7 +48,7 @@ class ArmNode(KemoNode):
             self.drop(device)
 
     def problem(self) -> str:
-        return self.readings.problem()
+        return self.readings.problem(SILENT_S)
 
     def figures(self) -> Mapping[str, object]:
         devices = list(self.devices.items())

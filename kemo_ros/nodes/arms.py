@@ -1,5 +1,6 @@
 """Drives the follower arms. If commands stop, or any arm fails, they all hold."""
 
+import logging
 import math
 import threading
 import time
@@ -19,17 +20,18 @@ from kemo_ros.nodes.arm_node import ArmNode
 from kemo_ros.nodes.convert import joint_positions, time_ns
 from kemo_ros.nodes.ros2_control import Ros2ControlFollower
 from kemo_ros.nodes.scratch import has_failed
+from kemo_ros.step import NS_PER_S
 from kemo_ros.wiring.arm import ArmWiring
 from kemo_ros.wiring.ros2_control import Ros2ControlWiring
 
 # A refusal outlasts a few heartbeats, so that the supervisor hears of it.
 _REFUSAL_S = 0.5
+_log = logging.getLogger(__name__)
 
 
 class Arms(ArmNode):
     def configure(self) -> None:
         robot = self.run.robot
-        self._gate = Gate(robot)
         self._refusal, self._refused_s = "", -math.inf
         self._commands: dict[str, deque[np.ndarray]] = {arm.name: deque(maxlen=1) for arm in robot.followers}
         self._arrived = {arm.name: threading.Event() for arm in robot.followers}
@@ -43,6 +45,7 @@ class Arms(ArmNode):
         self.subscribe(topics.JOINT_COMMANDS.newest(), self._on_command)
 
     def open(self, arm: ArmWiring) -> Follower:
+        self._gate = Gate(self.run.robot)  # afresh: after a fault, an arm can be anywhere
         return self._bridges.get(arm.name) or super().open(arm)
 
     def problem(self) -> str:
@@ -52,11 +55,13 @@ class Arms(ArmNode):
         return True
 
     def _on_command(self, message: JointState) -> None:
-        if self.readings.problem():
+        age_s = abs(time.time_ns() - time_ns(message.header.stamp)) / NS_PER_S
+        if age_s > STALE_S or self.readings.problem(STALE_S):
+            self.counts["stale_commands"] += 1
             return
         try:
             command = joint_positions(message, self.run.robot.joint_names)
-            self._gate.admit(time_ns(message.header.stamp), command, self.readings.positions, time.time_ns())
+            self._gate.admit(command, self.readings.positions)
         except KemoError as error:
             self._refusal, self._refused_s = f"refused a command: {error}", time.monotonic()
             return
@@ -89,6 +94,8 @@ class Arms(ArmNode):
         """Park only when the user ends a healthy run. After a failure or an emergency stop, nothing moves."""
         healthy = self.counts["readings"] and not (self.readings.faults or has_failed(self.options))
         if self.signals and healthy and self.episode.phase != Phase.ESTOP:
+            if any(device.parks for device in self.devices.values()):
+                _log.info("parking; Ctrl-C again stops the arms where they are")
             with ThreadPoolExecutor() as pool:
                 list(pool.map(lambda device: device.close(), self.devices.values()))
         else:

@@ -15,14 +15,14 @@ from kemo_ros.control.chunk import Chunk
 from kemo_ros.control.clock import ticks
 from kemo_ros.control.episode import Episode, Phase
 from kemo_ros.control.first_run import PROVING_S, mark_tried
-from kemo_ros.control.pilot import BRAKING_S, Pilot
+from kemo_ros.control.limiter import Limiter
+from kemo_ros.control.pilot import BRAKING_S, SILENT_S, Pilot
 from kemo_ros.control.tally import Tally
 from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import joint_positions, joints_msg, time_ns
 
-_SILENT_S = 0.5
 _log = logging.getLogger(__name__)
 
 
@@ -31,9 +31,10 @@ class ControllerNode(KemoNode):
         run = self.run
         self._names, self._speed = run.robot.joint_names, run.speed
         self._pilot = Pilot(run.robot, run.mode == "record", self._speed)
+        Limiter(run.robot, run.robot.home)  # checks the workspace, and compiles it before anything can move
         self.counts = self._pilot.counters
         self._chunks: deque[msg.ActionChunk] = deque(maxlen=1)
-        self._heard_s, self._refusal = -_SILENT_S, ""
+        self._heard_s, self._refusal = -SILENT_S, ""
         self._chunk_age_ms = 0.0
         self._policy_ticks, self._estopped = 0, False
         self._commands = self.publisher(topics.JOINT_COMMANDS)
@@ -50,7 +51,7 @@ class ControllerNode(KemoNode):
         self._estopped |= episode.phase == Phase.ESTOP
 
     def problem(self) -> str:
-        if time.monotonic() - self._heard_s > _SILENT_S:
+        if time.monotonic() - self._heard_s > SILENT_S:
             return self._refusal or f"nothing fresh on {topics.JOINT_STATES.name}"
         return ""
 

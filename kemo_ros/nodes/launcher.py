@@ -37,7 +37,7 @@ def launch(options: Options, progress: IO[str]) -> tuple[int, list[dict[str, Any
             if exit_code not in (0, 128 + signal.SIGINT):
                 claim_error(options.model_copy(update={"scratch": graph.scratch}))
         finally:
-            _stop(processes)
+            _stop(processes, signals)
         # Saving or parking can still fail on the way out.
         late_error = any(process.returncode == USER_ERROR for process in processes.values())
         return USER_ERROR if late_error else exit_code, read_results(graph.scratch)
@@ -91,13 +91,15 @@ def _watch(graph: Graph, running: dict[str, subprocess.Popen[bytes]], signals: l
     return 128 + signals[0] if signals else 1
 
 
-def _stop(processes: dict[str, subprocess.Popen[bytes]]) -> None:
+def _stop(processes: dict[str, subprocess.Popen[bytes]], signals: list[int]) -> None:
+    """One more Ctrl-C kills the nodes, which stops arms that are parking. They then hold."""
     for process in processes.values():
         process.send_signal(signal.SIGINT)
+    time.sleep(_POLL_S)  # a wrapper such as `timeout` sends one signal twice
+    signals.clear()
     deadline_s = time.monotonic() + SHUTDOWN_S
-    for process in processes.values():
-        try:
-            process.wait(max(deadline_s - time.monotonic(), 0.0))
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+    while any(process.poll() is None for process in processes.values()):
+        time.sleep(_POLL_S)
+        if signal.SIGINT in signals or time.monotonic() > deadline_s:
+            for process in processes.values():
+                process.kill()

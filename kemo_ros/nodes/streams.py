@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kemo_ros.control.episode import Episode
+from kemo_ros.control.pilot import SILENT_S
 from kemo_ros.errors import KemoError
 from kemo_ros.images import fit_square
 from kemo_ros.nodes import topics
@@ -16,8 +17,6 @@ from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import image_array, image_msg, joint_positions, time_ns
 from kemo_ros.nodes.topics import Topic
 from kemo_ros.step import COMMANDS, JOINTS, Step, StepSampler
-
-_STALE_S = 0.5
 
 
 class FramePublisher:
@@ -70,7 +69,7 @@ class Steps:
 
     def problem(self) -> str:
         for topic, heard_s in self._heard_s.items():
-            if time.monotonic() - heard_s > _STALE_S:
+            if time.monotonic() - heard_s > SILENT_S:
                 return self._refusals.get(topic) or f"nothing fresh on {topic}"
         return ""
 

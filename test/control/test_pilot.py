@@ -37,7 +37,7 @@ class Bench:
                 self.pilot.observe_leader(time.time_ns(), self.leader.copy())
             self.pilot.enter(episode)
             if command := self.pilot.tick():
-                self.gate.admit(*command, self.arms, time.time_ns())
+                self.gate.admit(command[1], self.arms)
                 self.arms = command[1]
                 commands.append(self.arms)
         return np.array(commands)
@@ -117,7 +117,10 @@ def test_it_brakes_and_holds(rollout, trouble):
     )
     rollout.run(episode, 0.22)
     rollout.plan(shifted(2))
-    assert np.ptp(rollout.run(episode, 1), axis=0).max() == 0
+    held = rollout.arms
+    rollout.run(episode, 1)
+    assert held[0] > HOME[0] + 0.2
+    assert (rollout.arms == held).all()
 
 
 def test_another_episodes_chunk_is_ignored(rollout):
@@ -141,20 +144,36 @@ def test_going_home_is_slow_and_keeps_the_grip(rollout):
     assert rollout.pilot.settled
 
 
-@pytest.mark.parametrize(
-    ("command", "measured", "age_s", "cause"),
-    [
-        (shifted(0.5), HOME, 0.0, "left_joint1 would jump"),
-        (HOME, HOME, 0.3, "0.30 s ago"),
-        (HOME, HOME * np.nan, 0.0, "would jump"),
-        (shifted(2.6), shifted(2.55), 0.0, "left_joint1 would leave its range"),
-    ],
-)
-def test_the_gate_refuses(command, measured, age_s, cause):
-    with pytest.raises(KemoError, match=cause):
-        Gate(ROBOT).admit(0, command, measured, round(age_s * 1e9))
+@pytest.mark.parametrize("measured", [shifted(0.5), HOME * np.nan])
+def test_the_gate_refuses_a_jump(measured):
+    with pytest.raises(KemoError, match="left_joint1 would jump"):
+        Gate(ROBOT).admit(HOME, measured)
+
+
+def test_the_gate_lets_nothing_creep_out_of_range():
+    gate, reached = Gate(ROBOT), HOME
+
+    def creep():
+        nonlocal reached
+        for by in np.arange(0, 3, 0.001):
+            gate.admit(shifted(by), reached)
+            reached = shifted(by)
+
+    with pytest.raises(KemoError, match="left_joint1 would leave its range"):
+        creep()
+    assert reached[0] < 3.13 + 0.02
 
 
 def test_a_joint_found_outside_its_range_walks_back(rollout):
     rollout.arms = HOME * (1 - np.eye(14)[1]) - 0.1 * np.eye(14)[1]
     assert rollout.run(replace(WAITING, phase=Phase.HOMING), 4)[-1, 1] == pytest.approx(HOME[1], abs=1e-3)
+
+
+def test_a_gap_in_the_readings_neither_jerks_the_arms_nor_loosens_the_grip(rollout):
+    rollout.run(RUNNING, 0.1)
+    rollout.plan(shifted(-0.7, GRIPPER))
+    rollout.run(RUNNING, 0.5)
+    rollout.reading = False
+    rollout.run(RUNNING, 0.3)
+    rollout.reading, rollout.arms = True, shifted(-0.05) - 0.5 * np.eye(14)[GRIPPER]
+    np.testing.assert_allclose(rollout.run(RUNNING, 0.1)[0, [0, GRIPPER]], [HOME[0] - 0.05, 0.3], atol=1e-3)

@@ -39,6 +39,8 @@ def _config(wiring: YamFollowerWiring, robot: Robot, calibration: Path | None) -
 
 
 class YamFollower(Follower):
+    parks = True
+
     def __init__(self, wiring: YamFollowerWiring, robot: Robot, calibration: Path) -> None:
         self._wiring, self._robot, self._device = wiring, robot, _label(wiring)
         self._link = Link(self._device, wiring, _config(wiring, robot, calibration))

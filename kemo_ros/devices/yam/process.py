@@ -128,8 +128,9 @@ class Driver:
         client.close()
         if client is self._commander:
             self._commander = None
-            if not self._parking:
-                self._route.clear()
+            # Killing the program stops a follower's parking too. A leader still waits to be laid down.
+            self._parking &= self._motors.floats
+            self._route.clear()
 
     def _park(self, route: list[list[float]]) -> None:
         if not self._motors.floats:
