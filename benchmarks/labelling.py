@@ -62,10 +62,11 @@ def joints() -> None:
                 )
                 _, status, usage = os.wait4(child.pid, 0)
                 assert status == 0
-                wall_s, recorded_s = time.perf_counter() - started_s, episodes * EPISODE_FRAMES / RATE_HZ
+                wall_s, cpu_s = time.perf_counter() - started_s, usage.ru_utime + usage.ru_stime
+                recorded_s = episodes * EPISODE_FRAMES / RATE_HZ
                 print(
-                    f"{detector:6}{recorded_s / 3600:5.1f} h: {wall_s:5.1f} s, {recorded_s / wall_s:5.0f}x real time, "
-                    f"{usage.ru_utime + usage.ru_stime:5.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB"
+                    f"{detector:6}{recorded_s / 3600:5.1f} h: {cpu_s:5.1f} s of CPU ({wall_s:.1f} s wall), "
+                    f"{recorded_s / cpu_s:5.0f}x real time, {usage.ru_maxrss / 1024:.0f} MB"
                 )
 
 
@@ -108,8 +109,9 @@ def compare(dataset: Dataset, detector: str) -> None:
             engine.run(inputs)
         floor_s.append(time.process_time() - middle_s)
     print(
-        f"{dataset.root.name:14}{detector:6}{sum(map(len, wanted.values()))} frames decoded, {len(runs)} embedded: "
-        f"{min(labelling_s):.2f} s against {min(floor_s):.2f} s, {min(labelling_s) / min(floor_s):.2f}x"
+        f"{dataset.root.name:14}{detector:6}{sum(map(len, wanted.values()))} frames decoded, "
+        f"{len(runs)} embedded: {min(labelling_s):.2f} s against {min(floor_s):.2f} s, "
+        f"{min(labelling_s) / min(floor_s):.2f}x"
     )
 
 

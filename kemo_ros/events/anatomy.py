@@ -12,6 +12,7 @@ from kemo_ros.robot import is_gripper
 _HAND_WORDS = re.compile(
     r"finger|thumb|index|middle|pinky|knuckle|jaw|claw|(?<![a-z])(hand|ring|grip)(?![a-z])"
 )
+_RATE_WORDS = re.compile(r"velocity|speed|effort|torque|force|(?<![a-z])q?(vel|eff)(?![a-z])")
 _SIDE_WORDS = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 _SPEED_WINDOW_S = 0.2
 _RESTING = 0.02  # of a joint's range, in that window
@@ -23,6 +24,13 @@ _SAME_HAND_CORRELATION = 0.7
 
 def named_gripper(name: str) -> bool:
     return is_gripper(name) or bool(_HAND_WORDS.search(name.lower()))
+
+
+def positions(names: Sequence[str], episodes: Sequence[np.ndarray]) -> np.ndarray:
+    """Which columns can be followed as positions: no speeds or forces, and no angles that wrap around."""
+    jumps = np.max([np.abs(np.diff(episode, axis=0)).max(0, initial=0.0) for episode in episodes], axis=0)
+    wraps = np.isclose(jumps[:, None], (2 * np.pi, 360), rtol=0.01).any(1)
+    return ~wraps & [not _RATE_WORDS.search(name.lower()) for name in names]
 
 
 def gripper_joints(

@@ -26,6 +26,8 @@ def calibrate(
     """`episodes` are (frames, joints). `commands` match them column for column, or are empty."""
     start = to_steps(START_UP_S, rate_hz)
     started, commands = ([one[min(start, len(one) - 1) :] for one in group] for group in (episodes, commands))
+    followed = anatomy.positions(names, episodes)
+    started = [episode * followed for episode in started]
     motion = Motion.measure(started)
     gripping = anatomy.gripper_joints(names, started, commands, motion, rate_hz)
     hands = anatomy.hands(anatomy.in_use(gripping, commands, motion), names, started, motion)

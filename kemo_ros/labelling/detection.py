@@ -18,7 +18,7 @@ from kemo_ros.runtime.encoder import Encoder
 
 # Calibration reads no more than this, so its cost does not grow with the dataset.
 _SAMPLE_EPISODES = 48
-_SAMPLE_FRAMES = 200_000
+_SAMPLE_FRAMES = 60_000
 
 
 def dataset_detection(dataset: Dataset, detector_name: str, vision: bool, engine: str) -> Detection:

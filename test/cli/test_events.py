@@ -31,8 +31,8 @@ def demos(tmp_path):
 
 @pytest.fixture
 def labels(demos, events, tmp_path):
-    events(demos, "--save-labels", tmp_path / "labels.yaml")
-    return tmp_path / "labels.yaml"
+    events(demos, "--save-labels", tmp_path / "labels.txt")
+    return tmp_path / "labels.txt"
 
 
 class Page(HTMLParser):
@@ -135,9 +135,15 @@ def test_a_report_needs_neither_cameras_nor_length(tmp_path, events, detector):
     assert Page(tmp_path / "report.html").values("section", "id") == ["episode-1", "episode-0"]
 
 
-def test_corrections_apply_as_an_editor_may_save_them(demos, labels, events):
-    lines = labels.read_text().replace(str(KEYFRAMES), "[217, 10, 10,]", 1).splitlines()[:-1]
-    labels.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+def test_an_episode_may_not_be_given_twice(demos, labels, capsys):
+    labels.write_text(labels.read_text() + labels.read_text().splitlines()[-1])
+    assert "line 8: episode 2 is given twice" in refusal(capsys, "events", demos, "--labels", labels)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_corrections_apply_as_an_editor_may_save_them(demos, labels, events, encoding):
+    lines = labels.read_text().replace("94 217", "217,\t010, 10  # déplacé", 1).splitlines()[:-1]
+    labels.write_bytes("\r\n".join(lines).encode(encoding))
     assert [row["keyframes"] for row in events(demos, "--labels", labels)] == [
         [10, 217],
         KEYFRAMES,
@@ -148,13 +154,13 @@ def test_corrections_apply_as_an_editor_may_save_them(demos, labels, events):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("217]", "300]", "episode 0 has no frame 300; its last is 299"),
-        ("217]", "7.3]", "episodes.0.keyframes.1: Input should be a valid integer"),
-        ("217]", "-1]", "greater than or equal to 0"),
-        ("  2:", "  7:", "lists episode 7"),
-        ("  2:", "  1:", "given twice"),
-        ("{checksum: ", "{checksum: 1", "episode 0 was labelled on another recording"),
-        ("detector: auto", "detector: paper", "detector 'paper', but 'auto' is in use"),
+        (" 217", " 300", "line 5: '300' is not a frame index from 0 to 299"),
+        (" 217", " 7.3", "'7.3' is not a frame index"),
+        (" 217", " -1", "'-1' is not a frame index"),
+        ("episode 2", "episode 7", "has no episode 7"),
+        ("episode 2", "episode 1", "episode 1 was labelled on another recording"),
+        ("episode 2", "epsode 2", "line 7: expected a line like"),
+        ("detector: auto", "detector: paper", "'detector: paper', but the detector in use is 'auto'"),
         ("format_version: 1", "format_version: 2", "format_version"),
     ],
 )

@@ -86,6 +86,15 @@ def test_a_hand_is_one_gripper(named):
     assert_at(found, TRUTH_S)
 
 
+def test_speeds_and_angles_that_wrap_are_not_taken_for_grippers():
+    joints = EPISODES[0]
+    roll = np.angle(-np.exp(0.05j * np.sin(np.arange(300) / 15)))  # a tool that points straight down
+    assert_at(auto_keyframes([np.c_[roll, joints]], unnamed(8)), TRUTH_S)
+    assert_at(
+        auto_keyframes([np.c_[joints, 30 * np.gradient(joints[:, 6])]], [*NAMES, "gripper.vel"]), TRUTH_S
+    )
+
+
 def test_a_switched_gripper_on_a_resting_arm_counts_every_switch():
     joints = np.c_[np.zeros((100, 6)), np.arange(100) // 10 % 2]
     assert auto_keyframes([joints], NAMES, rate_hz=10) == [list(range(10, 100, 10))]

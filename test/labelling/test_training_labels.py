@@ -36,9 +36,9 @@ def encoder():
 def test_training_takes_the_corrected_file_and_the_bundle_keeps_the_detector(tmp_path, monkeypatch):
     demos = write_dataset(tmp_path / "demos", [(JOINTS, COMMANDS)] * 2, images=film(1000))
     ((grasp, release),) = auto_keyframes([JOINTS], NAMES)
-    labels, model = tmp_path / "labels.yaml", tmp_path / "model"
+    labels, model = tmp_path / "labels.txt", tmp_path / "model"
     assert main(["events", str(demos), "--no-vision", "--save-labels", str(labels)]) == 0
-    labels.write_text(labels.read_text().replace(f"[{grasp}, ", "[50, ", 1))
+    labels.write_text(labels.read_text().replace(f": {grasp} ", ": 50 ", 1))
     seen, histories = [], train.Histories
 
     def watched(samples, keyframes, *rest):
