@@ -1,13 +1,26 @@
 """The controller's time, and loops on absolute deadlines."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from kemo_ros.step import NS_PER_S
 
 # How far the controller may run ahead of the simulator's last word.
 _MAX_LEAD_S = 0.02
+
+
+def take_real_time_priority() -> None:
+    """For every thread of this process, the middleware's included, and not for its children."""
+    for thread in Path("/proc/self/task").iterdir():
+        # `kemo doctor` says when this is not allowed.
+        with suppress(PermissionError, ProcessLookupError):
+            os.sched_setscheduler(
+                int(thread.name), os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(20)
+            )
 
 
 def ticks(rate_hz: float, stop: threading.Event, max_debt_s: float = 0.0) -> Iterator[None]:

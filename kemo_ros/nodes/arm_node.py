@@ -26,6 +26,7 @@ class ArmNode(KemoNode):
         self.readings = Readings(self.run.robot, arms, self._publish)
         self.devices: dict[str, Any] = {}
         self._ever_ready = False
+        self.urgent = True
         self.resources.callback(self.close_devices)
         for arm in arms:
             self.devices[arm.name] = self.open(arm)

@@ -14,6 +14,7 @@ from rclpy.experimental import EventsExecutor
 from rclpy.node import Node
 
 from kemo_ros import msg
+from kemo_ros.control.clock import take_real_time_priority
 from kemo_ros.control.episode import Episode
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.convert import episode_of, time_msg
@@ -42,6 +43,7 @@ class KemoNode(Node):
         self.episode = Episode()
         self.counts: Counter[str] = Counter()  # reported as totals and as rates
         self.newest_frame_ns = 0
+        self.urgent = False  # on the way from leaders to followers
         self.linger_s = 0.0  # how long it keeps working after a signal
         self._settled = 0
         self._threads: list[threading.Thread] = []
@@ -82,6 +84,8 @@ class KemoNode(Node):
                 gc.freeze()
                 for thread in self._threads:
                     thread.start()
+                if self.urgent:
+                    take_real_time_priority()
                 while not (self.stopping.is_set() or self.signals):
                     executor.spin_once(HEARTBEAT_S)
                 end_s = time.monotonic() + self.linger_s

@@ -1,11 +1,8 @@
 """Sends one limited command per tick, on absolute deadlines. Callbacks only check and store."""
 
-import logging
-import os
 import time
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 from sensor_msgs.msg import JointState
@@ -23,8 +20,6 @@ from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import joint_positions, joints_msg, time_ns
 
-_log = logging.getLogger(__name__)
-
 
 class ControllerNode(KemoNode):
     def configure(self) -> None:
@@ -39,6 +34,7 @@ class ControllerNode(KemoNode):
         self._policy_ticks, self._estopped = 0, False
         self._commands = self.publisher(topics.JOINT_COMMANDS)
         self._reports = self.publisher(topics.CONTROL)
+        self.urgent = run.real
         self.linger_s = BRAKING_S * run.real
         self.subscribe(topics.JOINT_STATES.newest(), self._on_joints)
         self.subscribe(topics.LEADER_STATES.newest(), self._on_leader)
@@ -83,9 +79,6 @@ class ControllerNode(KemoNode):
         self._chunks.append(message)
 
     def _control(self) -> None:
-        if self.run.real:
-            with suppress(PermissionError):  # `kemo doctor` says how to allow it
-                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(20))
         pilot, tally, before = self._pilot, Tally(self.counts), self.episode
         for _ in ticks(self.run.robot.control_rate_hz, self.stopping):
             episode = self.episode

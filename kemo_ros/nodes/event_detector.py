@@ -3,7 +3,7 @@
 from kemo_ros import msg
 from kemo_ros.control.episode import Episode
 from kemo_ros.events.detector import Event
-from kemo_ros.events.settings import DetectorSettings
+from kemo_ros.events.uncalibrated import settings_for
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import image_msg, time_msg
@@ -20,7 +20,7 @@ def _detection(run: Run) -> Detection:
         return Detection.of_bundle(run.bundle, load_encoder(run.bundle, options.engine))
     if run.mode == "record":
         # Motion alone: the cores belong to the cameras and the recorder.
-        return Detection(DetectorSettings(), run.rate_hz, run.joint_names, None)
+        return Detection(settings_for(run.robot), run.rate_hz, run.joint_names, None)
     from kemo_ros.labelling.detection import dataset_detection
 
     return dataset_detection(run.dataset, options.detector, not options.no_vision, options.engine)
