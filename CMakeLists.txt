@@ -32,6 +32,7 @@ install(DIRECTORY config models DESTINATION "${PYTHON_INSTALL_DIR}/kemo_ros/shar
 
 file(GLOB launch_files CONFIGURE_DEPENDS launch/*.launch.py)
 install(FILES ${launch_files} DESTINATION share/kemo_ros/launch)
+install(FILES plugin.xml DESTINATION share/kemo_ros)
 
 set(KEMO_PYTHON "${Python3_EXECUTABLE}" CACHE STRING "Shell word naming the executables' interpreter")
 

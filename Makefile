@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOCK := requirements/lock.txt
 PIP_INSTALL := $(BIN)/python -m pip install --constraint $(LOCK)
 # The folder msg is listed so that deleting a message also rebuilds.
-BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml scripts/executable.in $(LOCK) \
+BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml plugin.xml scripts/executable.in $(LOCK) \
 	msg $(wildcard msg/*.msg launch/*.launch.py)
 
 .PHONY: rollout test setup lint lock lerobot
@@ -44,7 +44,7 @@ lerobot: .venv-lerobot/install.done
 
 .venv/dev.done: .venv/venv.done $(BUILD_INPUTS)
 	@rm -f .venv/plain.done
-	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,hardware,dev]'
+	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,hardware,monitor,dev]'
 	@touch .venv/plain.done $@
 
 .venv/models.done: | .venv/dev.done

@@ -23,6 +23,7 @@ PREFIX_FILES = (
     "lib/kemo_ros/*",
     "share/ament_index/resource_index/*/kemo_ros",
     "share/kemo_ros/package.xml",
+    "share/kemo_ros/plugin.xml",
     "share/kemo_ros/launch/*",
     "share/kemo_ros/msg/*",
 )

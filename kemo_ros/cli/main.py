@@ -16,6 +16,7 @@ COMMANDS = {
     "rollout": "run a policy on the live graph",
     "record": "record teleoperated demonstrations",
     "replay": "play a dataset through the live detector and memory",
+    "monitor": "watch and control a live graph in a window",
     "events": "find the keyframes in a dataset",
     "demos": "record scripted demonstrations in simulation",
     "pretrain": "train the compact encoder on simulated scenes",

@@ -1,0 +1,76 @@
+"""What the topics have said about one episode."""
+
+import math
+from collections import deque
+from typing import Any
+
+from builtin_interfaces.msg import Time
+
+from kemo_ros import msg
+from kemo_ros.monitor.view import Candidate, Slot
+from kemo_ros.nodes import topics
+
+TRACE_S = 20.0
+_MAX_CANDIDATES = 1024
+
+
+def _seconds(stamp: Time) -> float:
+    return stamp.sec + stamp.nanosec / 1e9
+
+
+class Journal:
+    """Latched messages come again after a reconnection, so each `add` ignores what is not new."""
+
+    def __init__(self) -> None:
+        self.task = msg.TaskStatus()
+        self.memory: msg.Memory | None = None
+        self.chunk: msg.ActionChunk | None = None
+        self._trace: deque[tuple[float, float]] = deque()
+        self._events: deque[tuple[msg.Event, int | None]] = deque(maxlen=_MAX_CANDIDATES)
+        self._keyframes: deque[msg.Keyframe] = deque(maxlen=topics.KEYFRAMES.depth)
+        self._accepted = 0
+
+    def add(self, message: Any) -> None:
+        match message:
+            case msg.Saliency():
+                self._add_saliency(_seconds(message.header.stamp), message.saliency)
+            case msg.Event() if (
+                not self._events or message.confirmed_step > self._events[-1][0].confirmed_step
+            ):
+                self._accepted += message.accepted
+                self._events.append((message, self._accepted if message.accepted else None))
+            case msg.Keyframe() if not self._keyframes or message.id > self._keyframes[-1].id:
+                self._keyframes.append(message)
+            case msg.Memory():
+                self.memory = message
+            case msg.ActionChunk():
+                self.chunk = message
+            case msg.TaskStatus():
+                self.task = message
+
+    def trace(self, start: Time) -> list[tuple[float, float]]:
+        start_s = _seconds(start)
+        return [(stamp_s - start_s, saliency) for stamp_s, saliency in self._trace] if start_s else []
+
+    def candidates(self, start: Time) -> list[Candidate]:
+        return [_candidate(event, number, start) for event, number in self._events] if start.sec else []
+
+    def bank(self, start: Time) -> list[Slot]:
+        images = {keyframe.id: keyframe.images for keyframe in self._keyframes}
+        ids = self.memory.keyframe_ids if self.memory else images
+        found = {
+            e.step: _candidate(e, number, start) for e, number in self._events if number and e.step in ids
+        }
+        # A policy without memory sends no attention.
+        shares = dict(zip(self.chunk.keyframe_ids, self.chunk.attention, strict=False)) if self.chunk else {}
+        return [Slot(step, found.get(step), images.get(step, ()), shares.get(step)) for step in ids]
+
+    def _add_saliency(self, stamp_s: float, saliency: float) -> None:
+        if math.isfinite(saliency) and (not self._trace or stamp_s > self._trace[-1][0]):
+            self._trace.append((stamp_s, saliency))
+            while stamp_s - self._trace[0][0] > TRACE_S:
+                self._trace.popleft()
+
+
+def _candidate(event: msg.Event, number: int | None, start: Time) -> Candidate:
+    return Candidate(_seconds(event.header.stamp) - _seconds(start), event.saliency, event.reason, number)

@@ -1,0 +1,22 @@
+"""The monitor inside rqt. qtpy takes the Qt binding that rqt has already imported."""
+
+import argparse
+from typing import Any
+
+from rqt_gui_py.plugin import Plugin
+
+from kemo_ros.monitor.arguments import add_arguments
+from kemo_ros.monitor.widget import Monitor
+
+
+class MonitorPlugin(Plugin):
+    def __init__(self, context: Any) -> None:
+        super().__init__(context)
+        parser = argparse.ArgumentParser(prog="rqt --standalone kemo_ros --args")
+        add_arguments(parser)
+        args = parser.parse_args(context.argv())
+        self._monitor = Monitor(args.namespace, args.network)
+        context.add_widget(self._monitor)
+
+    def shutdown_plugin(self) -> None:
+        self._monitor.shutdown()
