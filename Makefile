@@ -44,7 +44,7 @@ lerobot: .venv-lerobot/install.done
 
 .venv/dev.done: .venv/venv.done $(BUILD_INPUTS)
 	@rm -f .venv/plain.done
-	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,hardware,monitor,dev]'
+	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,convert,hardware,monitor,dev]'
 	@touch .venv/plain.done $@
 
 .venv/models.done: | .venv/dev.done

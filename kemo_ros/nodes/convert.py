@@ -4,28 +4,17 @@ import array
 import dataclasses
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from builtin_interfaces.msg import Time
 from sensor_msgs.msg import Image, JointState
 
 from kemo_ros import msg
 from kemo_ros.control.episode import Episode, Phase, Verdict
-from kemo_ros.errors import KemoError, unknown
+from kemo_ros.errors import KemoError
+from kemo_ros.images import rgb_of
 from kemo_ros.memory.method import Recall
 from kemo_ros.robot import by_name
 from kemo_ros.step import NS_PER_S
-
-# Channels, and the conversion to RGB.
-_ENCODINGS = {
-    "rgb8": (3, None),
-    "bgr8": (3, cv2.COLOR_BGR2RGB),
-    "rgba8": (4, cv2.COLOR_RGBA2RGB),
-    "bgra8": (4, cv2.COLOR_BGRA2RGB),
-    "mono8": (1, cv2.COLOR_GRAY2RGB),
-    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
-}
 
 
 def time_msg(stamp_ns: int) -> Time:
@@ -65,14 +54,7 @@ def image_msg(stamp_ns: int, camera: str, image: np.ndarray) -> Image:
 
 def image_array(message: Image) -> np.ndarray:
     """(height, width, 3) uint8 RGB."""
-    if message.encoding not in _ENCODINGS:
-        raise KemoError(unknown("image encoding", message.encoding, _ENCODINGS))
-    (channels, conversion), height, width = _ENCODINGS[message.encoding], message.height, message.width
-    if not 0 < width * channels <= message.step or not 0 < height * message.step == len(message.data):
-        raise KemoError(f"{len(message.data)} bytes are not a {width}x{height} {message.encoding} image")
-    rows = np.frombuffer(message.data, np.uint8).reshape(height, -1)
-    image = rows[:, : width * channels].reshape(height, width, channels)
-    return image if conversion is None else cv2.cvtColor(image, conversion)
+    return rgb_of(message.data, message.encoding, message.width, message.height, message.step)
 
 
 def memory_msg(episode_id: int, model: str, recall: Recall) -> msg.Memory:
