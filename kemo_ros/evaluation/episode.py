@@ -7,6 +7,7 @@ import numpy as np
 from kemo_ros.control.chunk import Chunk
 from kemo_ros.events.detector import Event
 from kemo_ros.images import fit_square
+from kemo_ros.memory.method import Writer
 from kemo_ros.robot import by_name
 from kemo_ros.runtime.detection import Detection
 from kemo_ros.runtime.policy import Policy
@@ -27,7 +28,7 @@ class PolicyEpisode:
         self._run, manifest, encoder = Lockstep(task), policy.manifest, policy.encoder
         detection = Detection(manifest.detector, manifest.rate_hz, manifest.joints, encoder)
         self._detector = detection.detector(self._images)
-        self.writer = manifest.memory.method().writer(
+        self.writer: Writer[Poses] = manifest.memory.method().writer(
             lambda poses: encoder.tokens(self._images(poses)), len(manifest.cameras), manifest.token_width
         )
         self._keyframes: deque[Event[Poses]] = deque()

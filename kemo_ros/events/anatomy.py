@@ -30,7 +30,7 @@ def positions(names: Sequence[str], episodes: Sequence[np.ndarray]) -> np.ndarra
     """Which columns can be followed as positions: no speeds or forces, and no angles that wrap around."""
     jumps = np.max([np.abs(np.diff(episode, axis=0)).max(0, initial=0.0) for episode in episodes], axis=0)
     wraps = np.isclose(jumps[:, None], (2 * np.pi, 360), rtol=0.01).any(1)
-    return ~wraps & [not _RATE_WORDS.search(name.lower()) for name in names]
+    return np.logical_and(~wraps, [not _RATE_WORDS.search(name.lower()) for name in names])
 
 
 def gripper_joints(

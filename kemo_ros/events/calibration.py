@@ -75,8 +75,8 @@ def _gripper(hand: dict[int, float], episodes: Sequence[np.ndarray], motion: Mot
         joints=tuple(joints),
         weights=tuple(weights),
         noise=max(0.02, _NOISE_SIGMAS * sigma),
-        min_stroke=tuple(min_strokes),
-        mid_stroke=tuple(mid_strokes),
+        min_stroke=(min_strokes[0], min_strokes[1]),
+        mid_stroke=(mid_strokes[0], mid_strokes[1]),
     )
 
 

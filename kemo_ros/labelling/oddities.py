@@ -67,7 +67,7 @@ def _count(count: int, median: float, leeway: float) -> Oddity | None:
 def _frozen(moved: np.ndarray, usually_moves: np.ndarray, names: Sequence[str]) -> Oddity | None:
     if not moved.any():
         return Oddity(4.0, "every joint is frozen")
-    frozen = [names[joint] for joint in np.flatnonzero(usually_moves & ~moved)]
+    frozen = [names[joint] for joint in np.flatnonzero(usually_moves & ~moved).tolist()]
     return Oddity(3.0, f"frozen here, but moving in most episodes: {', '.join(frozen)}") if frozen else None
 
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.data.frames import Frames
 from kemo_ros.events.anatomy import named_gripper
-from kemo_ros.events.detector import Event
+from kemo_ros.events.detector import Event, EventDetector
 from kemo_ros.events.settings import AutoSettings
 from kemo_ros.files import staged
 from kemo_ros.labelling.episodes import EpisodeLabels
@@ -98,7 +98,8 @@ def _section(
 
 
 def _saliency(detection: Detection, signals: np.ndarray) -> np.ndarray:
-    detector, values = replace(detection, encoder=None).detector(lambda _: ()), []
+    detector: EventDetector[int] = replace(detection, encoder=None).detector(lambda _: ())
+    values = []
     for index, row in enumerate(signals):
         detector.push(row, index)
         values.append(detector.saliency)
