@@ -4,6 +4,8 @@ import random
 import subprocess
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,8 @@ from kemo_ros.errors import FileError
 
 RECORDER = [sys.executable, "-m", "fakes.recorder"]
 TESTS = Path(__file__).parent.parent
-KILLS = int(os.environ.get("KEMO_TEST_KILLS", "4"))
+PHASES = ("saving", "opening", "saving", "saved", "saving")
+KILLS = int(os.environ.get("KEMO_TEST_KILLS", "5"))
 
 
 def assert_resumes(root, numbers):
@@ -34,7 +37,7 @@ def assert_resumes(root, numbers):
 
 def kill_recorder(root, first, phase, delay_s):
     """Kill a recorder `delay_s` after it enters a phase, and return all it said."""
-    command = [*RECORDER, "endless", root, str(first)]
+    command = [*RECORDER, "until-killed", root, str(first)]
     with subprocess.Popen(command, cwd=TESTS, stdout=subprocess.PIPE, text=True) as process:
         lines = []
         for line in process.stdout:
@@ -42,19 +45,18 @@ def kill_recorder(root, first, phase, delay_s):
             if line.startswith(phase):
                 time.sleep(delay_s)
                 process.kill()
+                phase = "killed"
     assert process.returncode == -9
     return lines
 
 
-def test_a_kill_at_any_moment_loses_only_the_open_episode_and_needs_no_repair(tmp_path, any_read_back):
-    chance, kept = random.Random(0), [0]
+@pytest.mark.parametrize("seed", range(KILLS // len(PHASES)))
+def test_a_kill_at_any_moment_loses_only_the_open_episode_and_needs_no_repair(tmp_path, any_read_back, seed):
+    chance, kept = random.Random(seed), [0, 4]
     with Recording(tmp_path, small_rig()) as recording:
-        start_s = time.monotonic()
-        record(recording, 0)
-        episode_s = time.monotonic() - start_s
-    for kill in range(KILLS):
-        phase = ("saving", "opening", "saving", "saved")[kill % 4]
-        lines = kill_recorder(tmp_path, 1000 * (kill + 1), phase, chance.uniform(0, 1.2 * episode_s))
+        episode_s = min(timeit.timeit(partial(record, recording, number), number=1) for number in kept)
+    for kill, phase in enumerate(PHASES, 1):
+        lines = kill_recorder(tmp_path, 1000 * kill, phase, chance.uniform(0, 1.2 * episode_s))
         saved, begun = ([int(line[1]) for line in lines if line[0] == word] for word in ("saved", "saving"))
         found = any_read_back(tmp_path)
         assert found in (kept + saved, kept + begun)

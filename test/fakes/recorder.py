@@ -1,8 +1,9 @@
-"""Recorders for a test to start as a process: `endless ROOT FIRST`, and `full-disk MOUNT COPY`."""
+"""Recorders for a test to start as a process: `until-killed ROOT FIRST`, and `full-disk MOUNT COPY`."""
 
 import itertools
 import json
 import shutil
+import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +17,10 @@ from kemo_ros.errors import KemoError
 PAGE_BYTES = 4096
 
 
-def endless(root, first):
+def until_killed(root, first):
     print("opening", flush=True)
     with Recording(Path(root), small_rig()) as recording:
-        for number in itertools.count(int(first)):
+        for number in range(int(first), int(first) + 2):
             print("recording", flush=True)
             take = recording.begin(f"task {number}")
             for row in rows(number):
@@ -27,6 +28,7 @@ def endless(root, first):
             print("saving", number, flush=True)
             take.save()
             print("saved", number, flush=True)
+        signal.pause()
 
 
 def full_disk(mount, copy):
@@ -62,4 +64,4 @@ def full_disk(mount, copy):
 
 
 if __name__ == "__main__":
-    {"endless": endless, "full-disk": full_disk}[sys.argv[1]](*sys.argv[2:])
+    {"until-killed": until_killed, "full-disk": full_disk}[sys.argv[1]](*sys.argv[2:])
