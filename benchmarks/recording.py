@@ -33,7 +33,7 @@ PEERS = {
     "LeRobot, H.264": _H264 | {"crf": 25.5},
     "LeRobot, H.264 ultrafast": _H264 | {"preset": "ultrafast", "crf": 24.5},
     "LeRobot, given our settings": _H264
-    | {"g": None, "crf": None, "extra_options": x264_options(WIDTH_PX, HEIGHT_PX)},
+    | {"g": 10, "crf": None, "extra_options": x264_options(WIDTH_PX, HEIGHT_PX)},
 }
 
 
