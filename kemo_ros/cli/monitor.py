@@ -6,10 +6,13 @@ import signal
 
 from kemo_ros.cli.main import Result
 from kemo_ros.errors import KemoError, needs_extra
-from kemo_ros.monitor.arguments import add_arguments
+from kemo_ros.monitor.arguments import add_namespace
 from kemo_ros.nodes.environment import node_environment, prepare_ros
 
-__all__ = ["add_arguments", "run"]
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_namespace(parser)
+    parser.add_argument("--network", action="store_true", help="reach other computers, unauthenticated")
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -26,7 +29,7 @@ def run(args: argparse.Namespace) -> Result:
     from kemo_ros.monitor.widget import Monitor
 
     application = QApplication(["kemo monitor"])
-    monitor = Monitor(args.namespace, args.network)
+    monitor = Monitor(args.namespace)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: application.exit(128 + number))
     monitor.show()

@@ -1,12 +1,7 @@
-"""The flags of `kemo monitor` and of the rqt plugin."""
+"""The flag that `kemo monitor` and the rqt plugin share."""
 
 import argparse
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_namespace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--namespace", default="kemo", help="the graph's ROS namespace (default: kemo)")
-    parser.add_argument(
-        "--network",
-        action="store_true",
-        help="watch a graph on another computer, unauthenticated, with policy-sized images",
-    )

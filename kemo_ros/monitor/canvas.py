@@ -82,7 +82,7 @@ class Canvas(QPainter):
         if number:
             self.dot(centre, 9, GREEN)
             label = QRectF(centre.x() - 15, centre.y() - 9, 30, 18)
-            self.text(label, str(number), WELL, 11 if number < 100 else 8, bold=True, align=CENTRE)
+            self.text(label, str(number), WELL, 12 - len(str(number)), bold=True, align=CENTRE)
             return
         self.setPen(QPen(QColor(AMBER), 2))
         for arm in (QPointF(4, 4), QPointF(4, -4)):

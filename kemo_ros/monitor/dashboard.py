@@ -25,7 +25,7 @@ def render(view: View, size: QSize, pixel_ratio: float) -> QImage:
     image.fill(QColor(c.BACKGROUND))
     whole = QRectF(0, 0, size.width(), size.height())
     body = whole.adjusted(0, _BANNER_PX + c.GAP_PX, 0, 0)
-    top, middle, bottom = _split(body.adjusted(0, 0, -c.SIDE_PX - c.GAP_PX, 0), 0.41, 0.24, 0.35)
+    top, middle, bottom = _split(body.adjusted(0, 0, -c.SIDE_PX - c.GAP_PX, 0), 0.41, 0.23, 0.36)
     upper, lower = _split(body.adjusted(body.width() - c.SIDE_PX, 0, 0, 0), 0.5, 0.5)
     canvas = c.Canvas(image)
     try:

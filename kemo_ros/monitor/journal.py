@@ -73,4 +73,5 @@ class Journal:
 
 
 def _candidate(event: msg.Event, number: int | None, start: Time) -> Candidate:
-    return Candidate(_seconds(event.header.stamp) - _seconds(start), event.saliency, event.reason, number)
+    time_s = _seconds(event.header.stamp) - _seconds(start)
+    return Candidate(time_s, event.saliency, event.reason, event.visual_change, number)

@@ -28,12 +28,11 @@ _SPIN_S = 0.1
 
 
 class Link(ExitStack):
-    """Listens until closed. Over a network it takes policy-sized images: raw ones would fill the link."""
+    """Listens until closed, to policy-sized images: raw ones cost the cameras and the monitor far more."""
 
-    def __init__(self, namespace: str, network: bool) -> None:
+    def __init__(self, namespace: str) -> None:
         super().__init__()
         self.namespace = _absolute(namespace)
-        self._image_topic = topics.image_policy if network else topics.image_raw
         self._board, self._lock = Board(self.namespace), threading.Lock()
         self._cameras: set[str] = set()
         # Apart from rqt's context, whose executor other plugins can keep busy.
@@ -82,7 +81,7 @@ class Link(ExitStack):
         self._node.create_subscription(topic.type, topic.name, deliver, topic.qos, raw=raw)
 
     def _find_cameras(self) -> None:
-        pattern = re.compile(f"{self.namespace}/{self._image_topic('([^/]+)').name}")
+        pattern = re.compile(f"{self.namespace}/{topics.image_policy('([^/]+)').name}")
         found = [
             match[1]
             for name, _ in self._node.get_topic_names_and_types()
@@ -91,7 +90,7 @@ class Link(ExitStack):
         for camera in set(found) - self._cameras:
             self._cameras.add(camera)
             take = functools.partial(self._board.on_frame, camera)
-            self._subscribe(self._image_topic(camera).newest(), take, raw=True)
+            self._subscribe(topics.image_policy(camera).newest(), take, raw=True)
         self._board.advertised_cameras = found
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rqt_gui_py.plugin import Plugin
 
-from kemo_ros.monitor.arguments import add_arguments
+from kemo_ros.monitor.arguments import add_namespace
 from kemo_ros.monitor.widget import Monitor
 
 
@@ -13,9 +13,9 @@ class MonitorPlugin(Plugin):
     def __init__(self, context: Any) -> None:
         super().__init__(context)
         parser = argparse.ArgumentParser(prog="rqt --standalone kemo_ros --args")
-        add_arguments(parser)
+        add_namespace(parser)
         args = parser.parse_args(context.argv())
-        self._monitor = Monitor(args.namespace, args.network)
+        self._monitor = Monitor(args.namespace)
         context.add_widget(self._monitor)
 
     def shutdown_plugin(self) -> None:

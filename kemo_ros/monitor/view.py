@@ -28,6 +28,7 @@ class Candidate:
     time_s: float
     saliency: float
     reason: str
+    visual_change: float  # NaN if no images were compared
     number: int | None  # of its keyframe; None if rejected
 
 

@@ -12,9 +12,9 @@ _REFRESH_MS = 100
 
 
 class Monitor(QWidget):
-    def __init__(self, namespace: str, network: bool = False) -> None:
+    def __init__(self, namespace: str) -> None:
         super().__init__()
-        self.link = Link(namespace, network)
+        self.link = Link(namespace)
         self.display, self.controls = Screen(), Controls(self.link.requests)
         self.setObjectName("monitor")
         self.setWindowTitle(f"KEMO monitor: {self.link.namespace}")

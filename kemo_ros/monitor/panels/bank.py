@@ -8,6 +8,7 @@ from kemo_ros.monitor.view import Slot, View
 _USUAL_SLOTS = 8
 _MIN_SLOT_PX = 64
 _GATE_PX = 190
+_SEAM_PX = 2
 
 
 def draw(canvas: c.Canvas, area: QRectF, view: View) -> None:
@@ -38,12 +39,11 @@ def _draw_slot(canvas: c.Canvas, cell: QRectF, slot: Slot, most: float) -> None:
     if candidate := slot.candidate:
         canvas.mark(QPointF(heading.left() + 9, heading.center().y()), candidate.number)
         canvas.text(heading.adjusted(24, 0, 0, 0), f"{candidate.time_s:.1f} s", size_px=12)
-        canvas.text(c.row(inside, inside.height() - 28, 18), candidate.reason, c.MUTED, 11)
     if slot.attention is not None:
         canvas.bar(c.row(inside, inside.height() - 7, 7), slot.attention / (most or 1), c.VIOLET)
         if inside.width() > 100:
             canvas.text(heading, f"{slot.attention:.0%}", c.VIOLET, bold=True, align=c.RIGHT)
-    _draw_images(canvas, inside.adjusted(0, 26, 0, -30), slot)
+    _draw_images(canvas, inside.adjusted(0, 26, 0, -11), slot)
 
 
 def _draw_images(canvas: c.Canvas, area: QRectF, slot: Slot) -> None:
@@ -56,6 +56,7 @@ def _draw_images(canvas: c.Canvas, area: QRectF, slot: Slot) -> None:
     side = min(area.width(), area.height() / (1 + bool(others) / across))
     left = area.center().x() - side / 2
     canvas.picture(QRectF(left, area.top(), side, side), first)
-    small = side / across
+    small = (side - _SEAM_PX * (across - 1)) / across
     for index, image in enumerate(others):
-        canvas.picture(QRectF(left + index * small, area.top() + side, small, small), image)
+        corner = QPointF(left + index * (small + _SEAM_PX), area.top() + side + _SEAM_PX)
+        canvas.picture(QRectF(corner.x(), corner.y(), small, small), image)

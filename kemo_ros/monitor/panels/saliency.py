@@ -73,4 +73,7 @@ def draw_list(canvas: c.Canvas, area: QRectF, view: View) -> None:
         canvas.mark(QPointF(line.left() + 9, line.center().y()), candidate.number)
         when = QRectF(line.left() + 20, line.top(), 50, _ROW_PX)
         canvas.text(when, f"{candidate.time_s:.1f} s", c.MUTED, 12, align=c.RIGHT)
-        canvas.text(line.adjusted(80, 0, 0, 0), candidate.reason, c.TEXT if candidate.number else c.AMBER, 12)
+        change = "" if math.isnan(candidate.visual_change) else f" ({candidate.visual_change:.2f})"
+        canvas.text(
+            line.adjusted(80, 0, 0, 0), candidate.reason + change, c.TEXT if candidate.number else c.AMBER, 12
+        )
