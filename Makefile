@@ -52,9 +52,11 @@ lerobot: .venv-lerobot/install.done
 	@touch $@
 
 # LeRobot needs Python 3.12 and an older av. conda-forge has PyTorch for the CPU, a tenth the size of PyPI's.
-.venv-lerobot/install.done: requirements/lerobot.txt
+.venv-lerobot/install.done: requirements/lerobot.txt requirements/lerobot-v2.1.txt
 	rm -rf .venv-lerobot
 	micromamba create --yes --quiet --no-pyc --prefix $(CURDIR)/.venv-lerobot --channel conda-forge \
 		python=3.12 pip 'pytorch=2.13.0=cpu_generic*' 'torchvision=0.28.0=cpu*'
 	.venv-lerobot/bin/python -m pip install --no-compile --requirement $<
+	.venv-lerobot/bin/python -m pip install --no-compile --no-deps --target .venv-lerobot/v2.1 \
+		--requirement requirements/lerobot-v2.1.txt
 	@touch $@

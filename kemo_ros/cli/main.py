@@ -18,6 +18,7 @@ COMMANDS = {
     "replay": "play a dataset through the live detector and memory",
     "monitor": "watch and control a live graph in a window",
     "events": "find the keyframes in a dataset",
+    "data": "check a dataset, or convert and merge recordings",
     "demos": "record scripted demonstrations in simulation",
     "pretrain": "train the compact encoder on simulated scenes",
     "train": "train a policy, or resume, and export it",

@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, progress_path
+from kemo_ros.data.hub import locate
+from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, TASKS, VERSIONS, progress_path
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import inside
 
-_VERSIONS = ("v2.0", "v2.1", "v3.0")
 _PARSER_ERRORS = (
     OSError,
     EOFError,
@@ -32,6 +32,10 @@ _PARSER_ERRORS = (
     zipfile.BadZipFile,
 )
 _log = logging.getLogger(__name__)
+
+
+class NotADatasetError(FileError):
+    """No LeRobot dataset of a version that we read, as opposed to a damaged one."""
 
 
 @dataclass(frozen=True)
@@ -59,27 +63,35 @@ def reading(path: Path) -> Iterator[None]:
 
 
 class Dataset:
-    """Frames are found by index and taken as evenly spaced at `rate_hz`; timestamps are not read."""
+    """Frames are found by index and taken as evenly spaced at `rate_hz`; timestamps are not read.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    `root` is a folder or a hub name. Given `faults`, errors in the list of episodes are put there, each with
+    its episode if known, and the sound episodes are kept.
+    """
+
+    def __init__(self, root: Path, faults: list[tuple[int | None, FileError]] | None = None) -> None:
+        self.root = root = locate(root)
+        self._faults = faults
+        self.entries: dict[int, dict[str, Any]] = {}  # each episode's row in meta/, without statistics
         if not (root / INFO).is_file():
-            raise FileError(
+            if (root / "meta_data" / "info.json").is_file():
+                raise NotADatasetError(root, f"is LeRobot v1; we read {', '.join(VERSIONS)}")
+            raise NotADatasetError(
                 root, f"is not a LeRobot dataset: it has no {INFO}" if root.exists() else "does not exist"
             )
         with reading(root / INFO):
-            self._info = json.loads((root / INFO).read_bytes())
-            version, features = self._info["codebase_version"], self._info["features"]
-            if version not in _VERSIONS:
-                raise FileError(root / INFO, f"is LeRobot {version}; we read {', '.join(_VERSIONS)}")
-            self.rate_hz = float(self._info["fps"])
+            self.info = json.loads((root / INFO).read_bytes())
+            version, features = self.info["codebase_version"], self.info["features"]
+            if version not in VERSIONS:
+                raise NotADatasetError(root / INFO, f"is LeRobot {version}; we read {', '.join(VERSIONS)}")
+            self.rate_hz = float(self.info["fps"])
             if not 0 < self.rate_hz <= 1000:
                 raise FileError(root / INFO, f"fps must be above 0 and at most 1000, not {self.rate_hz}")
-            self.robot_type = str(self._info.get("robot_type") or "unknown")
-            self.joint_names = _names(features[STATE])
+            self.robot_type = str(self.info.get("robot_type") or "unknown")
+            self.joint_names = value_names(features[STATE])
             units = features[STATE].get("units")  # ours: LeRobot has no field for them
             self.joint_units = tuple(map(str, units)) if units else None
-            self.action_names = _names(features[ACTION]) if ACTION in features else ()
+            self.action_names = value_names(features[ACTION]) if ACTION in features else ()
             keys = [key for key, feature in features.items() if feature["dtype"] in ("video", "image")]
             self._video_keys = [key for key in keys if features[key]["dtype"] == "video"]
             self.identities = {
@@ -88,7 +100,7 @@ class Dataset:
                 if "identity" in features[key]  # ours, like the units
             }
             self.episodes = self._list_v3() if version == "v3.0" else self._list_v2()
-            self._colour_keys = [key for key in keys if not _is_depth(features[key])]
+            self._colour_keys = [key for key in keys if not is_depth(features[key])]
         if not self.episodes:
             raise FileError(root, "holds no episodes")
 
@@ -109,6 +121,20 @@ class Dataset:
                 cameras[key.removeprefix(IMAGE_PREFIX)] = key
         return cameras
 
+    @functools.cached_property
+    def tasks(self) -> dict[int, str]:
+        """Text by `task_index`."""
+        v3 = self.info["codebase_version"] == "v3.0"
+        with reading(path := self.root / (TASKS if v3 else "meta/tasks.jsonl")):
+            if v3:
+                with pq.ParquetFile(path) as file:
+                    rows = file.read().to_pylist()
+            else:
+                rows = list(map(json.loads, _lines(path)))
+            # pandas gives an index without a name this one.
+            texts = [row["task" if "task" in row else "__index_level_0__"] for row in rows]
+            return {int(row["task_index"]): str(text or "") for row, text in zip(rows, texts, strict=True)}
+
     def episode(self, index: int) -> Episode:
         for episode in self.episodes:
             if episode.index == index:
@@ -123,7 +149,7 @@ class Dataset:
         return self._vectors(episode, ACTION, self.action_names)
 
     def perturbed(self, episode: Episode) -> np.ndarray:
-        if PERTURBED not in self._info["features"]:
+        if PERTURBED not in self.info["features"]:
             return np.zeros(episode.length, bool)
         return self._vectors(episode, PERTURBED, (PERTURBED,))[:, 0] > 0
 
@@ -156,49 +182,69 @@ class Dataset:
         return values
 
     def _list_v2(self) -> list[Episode]:
-        path, chunk_size = self.root / "meta" / "episodes.jsonl", self._info["chunks_size"]
+        path, chunk_size = self.root / "meta" / "episodes.jsonl", self.info["chunks_size"]
         with reading(path):
-            rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-            heads = [_head(row) for row in rows]
-        self._check_list(path, [head[:2] for head in heads])
+            lines = _lines(path)
         # Some published datasets name chunk folders by episode in info.json, but by chunk on disk.
         if not self._path("data_path", episode_index=1, episode_chunk=0).parent.exists():
             for name in ("data_path", "video_path"):
-                self._info[name] = (self._info.get(name) or "").replace(
+                self.info[name] = (self.info.get(name) or "").replace(
                     "chunk-{episode_index", "chunk-{episode_chunk"
                 )
         episodes = []
-        for index, length, instruction in sorted(heads):
-            place = {"episode_index": index, "episode_chunk": index // chunk_size}
+        for line in lines:
+            head = None
+            with self._entry(), reading(path):
+                head = self._head(json.loads(line))
+            if not head:
+                continue
+            place = {"episode_index": head[0], "episode_chunk": head[0] // chunk_size}
             videos = {
                 key: (self._path("video_path", video_key=key, **place), 0.0) for key in self._video_keys
             }
-            episodes.append(Episode(index, length, instruction, self._path("data_path", **place), videos))
-        return episodes
+            episodes.append(Episode(*head, self._path("data_path", **place), videos))
+        return self._checked(path, episodes)
 
     def _list_v3(self) -> list[Episode]:
         episodes = []
         for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
-            with reading(path), pq.ParquetFile(path) as file:
+            with self._entry(), reading(path), pq.ParquetFile(path) as file:
                 wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-                episodes += [self._v3_episode(row) for row in file.read(wanted).to_pylist()]
-        total = self._info.get("total_episodes", 0)
+                for row in file.read(wanted).to_pylist():
+                    with self._entry(row["episode_index"]), reading(path):
+                        episodes.append(self._v3_episode(row))
+        total = self.info.get("total_episodes", 0)
         if len(episodes) == total + 1 and (self.root / progress_path(total)).exists():
             episodes.pop()  # a save under way, or cut short: info.json is what commits it
-        self._check_list(self.root / "meta" / "episodes", [(it.index, it.length) for it in episodes])
-        return sorted(episodes, key=lambda episode: episode.index)
+        return self._checked(self.root / "meta" / "episodes", episodes)
 
-    def _check_list(self, path: Path, lengths: list[tuple[int, int]]) -> None:
-        """`lengths` holds each listed episode's index and length."""
-        if len(lengths) < (total := self._info.get("total_episodes", 0)):
-            raise FileError(path, f"lists {len(lengths)} episodes, but {INFO} says {total}")
-        seen = set()
-        for index, length in lengths:
-            if index in seen:
-                raise FileError(path, f"lists episode {index} twice")
-            if length < 1:
-                raise FileError(path, f"gives episode {index} a length of {length}")
-            seen.add(index)
+    def _checked(self, path: Path, listed: list[Episode]) -> list[Episode]:
+        with self._entry():
+            if len(listed) < (total := self.info.get("total_episodes", 0)):
+                raise FileError(path, f"lists {len(listed)} episodes, but {INFO} says {total}")
+        episodes: dict[int, Episode] = {}
+        for episode in listed:
+            with self._entry(episode.index):
+                if episode.index in episodes:
+                    raise FileError(path, f"lists episode {episode.index} twice")
+                if episode.length < 1:
+                    raise FileError(path, f"gives episode {episode.index} a length of {episode.length}")
+                episodes[episode.index] = episode
+        return [episodes[index] for index in sorted(episodes)]
+
+    @contextmanager
+    def _entry(self, episode: int | None = None) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            if self._faults is None:
+                raise
+            self._faults.append((episode, error))
+
+    def _head(self, row: dict[str, Any]) -> tuple[int, int, str]:
+        index, tasks = int(row["episode_index"]), row.get("tasks") or [""]
+        self.entries.setdefault(index, row)
+        return index, int(row["length"]), tasks if isinstance(tasks, str) else str(tasks[0])
 
     def _v3_episode(self, row: dict[str, Any]) -> Episode:
         def place(prefix: str) -> dict[str, int]:
@@ -211,19 +257,18 @@ class Dataset:
             )
             for key in self._video_keys
         }
-        return Episode(*_head(row), self._path("data_path", **place("data")), videos)
+        return Episode(*self._head(row), self._path("data_path", **place("data")), videos)
 
     def _path(self, template: str, **fields: object) -> Path:
         with reading(self.root / INFO):
-            return inside(self.root, self._info[template].format(**fields))
+            return inside(self.root, self.info[template].format(**fields))
 
 
-def _head(row: dict[str, Any]) -> tuple[int, int, str]:
-    tasks = row.get("tasks") or [""]
-    return int(row["episode_index"]), int(row["length"]), tasks if isinstance(tasks, str) else str(tasks[0])
+def _lines(path: Path) -> list[bytes]:
+    return [line for line in path.read_bytes().splitlines() if line.strip()]
 
 
-def _names(feature: dict[str, Any]) -> tuple[str, ...]:
+def value_names(feature: dict[str, Any]) -> tuple[str, ...]:
     """Names come as a list, nested under a key such as `motors`, as a map to indices, or not at all."""
     count, names = int(np.prod(feature["shape"])), feature.get("names") or []
     if isinstance(names, dict):
@@ -233,7 +278,7 @@ def _names(feature: dict[str, Any]) -> tuple[str, ...]:
     return tuple(flat if len(flat) == count else (f"joint_{index}" for index in range(count)))
 
 
-def _is_depth(feature: dict[str, Any]) -> bool:
+def is_depth(feature: dict[str, Any]) -> bool:
     info = feature.get("info") or feature.get("video_info") or {}
     return bool(info.get("video.is_depth_map") or info.get("is_depth_map"))
 

@@ -36,6 +36,15 @@ def check_images(schema: Schema, images: Sequence[np.ndarray]) -> None:
             raise KemoError(f"camera '{name}' gave {given}, not {width_px}x{height_px} RGB")
 
 
+def some_pixels(image: np.ndarray) -> np.ndarray:
+    stride = max(1, min(image.shape[:2]) // 24)
+    return image[stride // 2 :: stride, stride // 2 :: stride].reshape(-1, 3).copy()
+
+
+def colours(pixels: list[np.ndarray]) -> list[Distribution]:
+    return [Distribution.of(colour) for colour in list(np.concatenate(pixels).T)] if pixels else []
+
+
 class ClipWriter:
     """One camera's video, with a sample of its pixels for the statistics."""
 
@@ -48,16 +57,14 @@ class ClipWriter:
     def write(self, image: np.ndarray) -> None:
         self._video.write(image)
         if self._frames % _SAMPLE_EVERY_FRAMES == 0:
-            stride = max(1, min(image.shape[:2]) // 24)
-            self._pixels.append(image[stride // 2 :: stride, stride // 2 :: stride].reshape(-1, 3).copy())
+            self._pixels.append(some_pixels(image))
         self._frames += 1
 
     def close(self) -> None:
         self._video.close()
 
     def clip(self) -> Clip:
-        colours = list(np.concatenate(self._pixels).T) if self._pixels else []
-        return Clip(self.path, self._frames, [Distribution.of(colour) for colour in colours])
+        return Clip(self.path, self._frames, colours(self._pixels))
 
 
 def film(drafts: Path, schema: Schema, steps: Iterable[Sequence[np.ndarray]]) -> Footage:

@@ -1,10 +1,12 @@
 """An episode's images, whether stored as videos or inside its table."""
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Self
 
 import cv2
 import numpy as np
+import pyarrow as pa
 
 from kemo_ros.data.dataset import Dataset, Episode
 from kemo_ros.data.video import VideoReader
@@ -12,9 +14,9 @@ from kemo_ros.errors import FileError, KemoError
 from kemo_ros.images import fit_square
 
 
-class _TableImages:
-    def __init__(self, dataset: Dataset, episode: Episode, key: str) -> None:
-        self._column, self._table, self._key = dataset.column(episode, key), episode.table, key
+class TableImages:
+    def __init__(self, column: pa.Array, table: Path, key: str) -> None:
+        self._column, self._table, self._key = column, table, key
 
     def read(self, index: int) -> np.ndarray:
         encoded = (self._column[index].as_py() or {}).get("bytes")
@@ -30,7 +32,7 @@ class Frames(ExitStack):
     def __init__(self, dataset: Dataset, episode: Episode) -> None:
         super().__init__()
         self._dataset, self._episode = dataset, episode
-        self._sources: list[VideoReader | _TableImages] = []
+        self._sources: list[VideoReader | TableImages] = []
 
     def __enter__(self) -> Self:
         for key in self._dataset.cameras.values():
@@ -38,7 +40,8 @@ class Frames(ExitStack):
                 self._sources.append(video := VideoReader(*self._episode.videos[key]))
                 self.callback(video.close)
             else:
-                self._sources.append(_TableImages(self._dataset, self._episode, key))
+                column = self._dataset.column(self._episode, key)
+                self._sources.append(TableImages(column, self._episode.table, key))
         return self
 
     def raw(self, index: int) -> list[np.ndarray]:

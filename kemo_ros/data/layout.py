@@ -10,6 +10,7 @@ TAKEOVER = "takeover"
 # Ours: when the joints, then each camera's frame, were captured. LeRobot's `timestamp` is index / fps.
 CAPTURE_TIME = "capture_time_ns"
 
+VERSIONS = ("v2.0", "v2.1", "v3.0")
 INFO = "meta/info.json"
 FILES_PER_CHUNK = 1000
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

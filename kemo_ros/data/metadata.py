@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kemo_ros.data.layout import DATA_PATH, FILES_PER_CHUNK, VIDEO_PATH
-from kemo_ros.data.schema import Schema
 
 # LeRobot reads the task text from the pandas index of tasks.parquet.
 _TASKS_METADATA = {
@@ -22,11 +21,34 @@ _TASKS_METADATA = {
 }
 
 
+class Described(Protocol):
+    """A `Schema`, or the wider description of a converted dataset."""
+
+    @property
+    def robot_type(self) -> str: ...
+    @property
+    def rate_hz(self) -> float: ...
+    @property
+    def video_keys(self) -> list[str]: ...
+    def features(self) -> dict[str, dict[str, Any]]: ...
+
+
 def place(episode: int) -> dict[str, int]:
     return {"chunk_index": episode // FILES_PER_CHUNK, "file_index": episode % FILES_PER_CHUNK}
 
 
-def info_json(schema: Schema, episodes: int, frames: int, tasks: int) -> bytes:
+def numbering(episode: int, first_row: int, length: int, rate_hz: float) -> dict[str, np.ndarray]:
+    """The columns that say where each row belongs."""
+    frames = np.arange(length, dtype=np.int64)
+    return {
+        "timestamp": (frames / rate_hz).astype(np.float32),
+        "frame_index": frames,
+        "episode_index": np.full_like(frames, episode),
+        "index": first_row + frames,
+    }
+
+
+def info_json(schema: Described, episodes: int, frames: int, tasks: int) -> bytes:
     info = {
         "codebase_version": "v3.0",
         "robot_type": schema.robot_type,
@@ -45,15 +67,15 @@ def info_json(schema: Schema, episodes: int, frames: int, tasks: int) -> bytes:
     return json.dumps(info, indent=2).encode()
 
 
+def arrow_column(rows: np.ndarray) -> pa.Array:
+    """From a (frames, values) array. LeRobot wants a single value bare, not in a list."""
+    if rows.shape[1] == 1:
+        return pa.array(rows[:, 0])
+    return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+
+
 def data_parquet(columns: Mapping[str, np.ndarray]) -> bytes:
-    """From (frames, values) arrays. LeRobot wants a single value bare, not in a list."""
-    arrays = {
-        name: rows[:, 0]
-        if rows.shape[1] == 1
-        else pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-        for name, rows in columns.items()
-    }
-    return _parquet(pa.table(arrays))
+    return _parquet(pa.table({name: arrow_column(rows) for name, rows in columns.items()}))
 
 
 def tasks_parquet(tasks: list[str]) -> bytes:
@@ -62,9 +84,9 @@ def tasks_parquet(tasks: list[str]) -> bytes:
 
 
 def episode_parquet(
-    schema: Schema, episode: int, instruction: str, rows: range, stats: dict[str, dict[str, Any]]
+    schema: Described, episode: int, tasks: list[str], rows: range, stats: dict[str, dict[str, Any]]
 ) -> bytes:
-    row = {"episode_index": episode, "tasks": [instruction], "length": len(rows)}
+    row = {"episode_index": episode, "tasks": tasks, "length": len(rows)}
     row |= {"dataset_from_index": rows.start, "dataset_to_index": rows.stop}
     video = {**place(episode), "from_timestamp": 0.0, "to_timestamp": len(rows) / schema.rate_hz}
     groups: dict[str, Mapping[str, Any]] = {"data": place(episode), "meta/episodes": place(episode)}

@@ -125,7 +125,9 @@ class DatasetWriter(ExitStack):
             **videos,
             TASKS: metadata.tasks_parquet(after.tasks),
             DATA_PATH.format(**place): metadata.data_parquet(table),
-            EPISODES_PATH.format(**place): metadata.episode_parquet(schema, index, instruction, rows, stats),
+            EPISODES_PATH.format(**place): metadata.episode_parquet(
+                schema, index, [instruction], rows, stats
+            ),
             STATS: self._stats_json(after),
             INFO: metadata.info_json(schema, after.episodes, after.frames, len(after.tasks)),
         }
@@ -141,10 +143,7 @@ class DatasetWriter(ExitStack):
             )
         columns = {
             **columns,
-            "timestamp": frames / self.schema.rate_hz,
-            "frame_index": frames,
-            "episode_index": np.full_like(frames, index),
-            "index": before.frames + frames,
+            **metadata.numbering(index, before.frames, len(frames), self.schema.rate_hz),
             "task_index": np.full_like(frames, [*before.tasks, instruction].index(instruction)),
         }
         table = {}

@@ -7,11 +7,14 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, Field
 
+from kemo_ros.data.hub import locate
 from kemo_ros.errors import KemoError
 from kemo_ros.settings import Settings, describe
 
 Mode = Literal["rollout", "record", "replay"]
 _Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None
+# A hub name is resolved once, here, and the nodes are given its folder.
+_Dataset = Annotated[Path, AfterValidator(lambda path: locate(path.expanduser()).absolute())] | None
 _LIMIT = 2**31
 
 
@@ -40,7 +43,7 @@ class Options(Settings):
         False, description="accept cameras other than those the model was trained with"
     )
     home_between: bool = Field(False, description="send the arms home after each demonstration")
-    dataset: _Path = Field(None, description="a LeRobot dataset")
+    dataset: _Dataset = Field(None, description="a LeRobot dataset's folder or hub name")
     episode: int | None = Field(None, ge=0, lt=_LIMIT, description="play only this episode")
     detector: str = Field("auto", description="auto (default) calibrates itself; paper is the published one")
     no_vision: bool = Field(False, description="use the joints alone")
