@@ -38,7 +38,7 @@ class Link(ExitStack):
         # Apart from rqt's context, whose executor other plugins can keep busy.
         context = rclpy.Context()
         rclpy.init(context=context, args=[])
-        self.callback(context.shutdown)
+        self.callback(context.try_shutdown)  # in rqt, Ctrl+C has done so already
         self._node = rclpy.create_node(
             f"monitor_{os.getpid()}",
             namespace=self.namespace,

@@ -1,12 +1,12 @@
-"""The monitor inside rqt. qtpy takes the Qt binding that rqt has already imported."""
+"""The monitor inside rqt."""
 
 import argparse
+import os
 from typing import Any
 
 from rqt_gui_py.plugin import Plugin
 
 from kemo_ros.monitor.arguments import add_namespace
-from kemo_ros.monitor.widget import Monitor
 
 
 class MonitorPlugin(Plugin):
@@ -15,6 +15,10 @@ class MonitorPlugin(Plugin):
         parser = argparse.ArgumentParser(prog="rqt --standalone kemo_ros --args")
         add_namespace(parser)
         args = parser.parse_args(context.argv())
+        # rqt sets a name here that qtpy refuses. Without it, qtpy takes the binding already imported.
+        os.environ.pop("QT_API", None)
+        from kemo_ros.monitor.widget import Monitor
+
         self._monitor = Monitor(args.namespace)
         context.add_widget(self._monitor)
 

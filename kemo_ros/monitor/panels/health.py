@@ -35,14 +35,14 @@ def losses(figures: Mapping[str, str]) -> str:
 
 
 def draw(canvas: c.Canvas, area: QRectF, view: View) -> None:
-    factor = view.task.real_time_factor
+    factor = view.task.real_time_factor if view.live else 0
     inside = canvas.panel(area, "Health", f"simulating at {factor:.2f} of real time" if factor else "")
     for (label, node, key, unit), tile in zip(
         _HEADLINES, c.columns(c.row(inside, 0, _TILE_PX), len(_HEADLINES)), strict=True
     ):
         value = view.nodes[node].figures.get(key) if node in view.nodes else None
         canvas.box(tile, c.BACKGROUND)
-        words = f"{float(value):.0f} {unit}" if value else "-"
+        words = f"{float(value):.0f} {unit}" if value and float(value) else "-"
         canvas.text(c.row(tile, 6, 28), words, size_px=20, bold=True, align=c.CENTRE)
         canvas.text(c.row(tile, 34, 18), label, c.MUTED, 12, align=c.CENTRE)
     inside.adjust(0, _TILE_PX + c.GAP_PX, 0, 0)
