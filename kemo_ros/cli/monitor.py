@@ -32,6 +32,7 @@ def run(args: argparse.Namespace) -> Result:
     monitor = Monitor(args.namespace)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: application.exit(128 + number))
+    monitor.resize(monitor.sizeHint().boundedTo(monitor.screen().availableSize()))
     monitor.show()
     exit_code = application.exec()
     monitor.shutdown()

@@ -7,11 +7,12 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import rclpy
 from rclpy.exceptions import InvalidNamespaceException
+from rclpy.executors import ExternalShutdownException
 from rclpy.experimental import EventsExecutor
 from rclpy.validate_namespace import validate_namespace
 
@@ -61,8 +62,9 @@ class Link(ExitStack):
             return self._board.view(time.monotonic())
 
     def _spin(self) -> None:
-        while not self._closed.is_set():
-            self._executor.spin_once(_SPIN_S)
+        with suppress(ExternalShutdownException):
+            while not self._closed.is_set():
+                self._executor.spin_once(_SPIN_S)
 
     def _subscribe_to_graph(self) -> None:
         # Only a reliable reader is sent what was latched. The writers keep a last few and wait for nobody.
