@@ -74,6 +74,9 @@ def test_markup_is_drawn_as_text_and_odd_messages_are_survived(application):
         short = Image(width=640, height=480, step=1920, encoding="rgb8", data=b"123")
         board.on_frame("top", serialize_message(short), 0)
         board.on_news(msg.Saliency(episode_id=1, saliency=math.nan), 0)
+        rejected = msg.Event(episode_id=1, saliency=0.5, visual_change=math.nan, reason="too soon")
+        rejected.header.stamp = time_msg(2 * 10**9)
+        board.on_news(rejected, 0)
         board.on_news(msg.Memory(episode_id=1, keyframe_ids=list(range(256))), 0)
         return render(board.view(0), QSize(900, 560), 2.0)
 
