@@ -96,7 +96,7 @@ def main(seconds: float, folder: Path) -> dict[str, object]:
             "benchmark",
         )
         with Graph(*arguments, environment=cameras.environment()) as graph:
-            take_real_time_priority()  # real servos do not wait for a core
+            take_real_time_priority(30)  # real servos do not wait for a core
             graph.insist("start")
             graph.until_episode(phase=Phase.RUNNING)
             record(graph, stopwatch, seconds / 10)

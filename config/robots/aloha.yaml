@@ -5,7 +5,7 @@ format_version: 1
 name: aloha
 driver: hardware
 step_rate_hz: 30 # ALOHA's own datasets use 50, which needs rate_hz: 60 on each camera
-control_rate_hz: 240
+control_rate_hz: 200
 
 # Limits are in each joint's unit (rad by default), per second and per second squared.
 joints:

@@ -4,7 +4,7 @@ format_version: 1
 name: ros2_control_arm
 driver: hardware
 step_rate_hz: 30
-control_rate_hz: 240
+control_rate_hz: 200
 
 # EDIT: names as in /joint_states, limits within your URDF's. Limits are in rad, per second and per second
 # squared. A forward controller enforces none of its own, so these are all that stands before the motors.

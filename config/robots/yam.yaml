@@ -4,7 +4,7 @@ format_version: 1
 name: yam
 driver: hardware
 step_rate_hz: 30
-control_rate_hz: 240
+control_rate_hz: 200
 
 # Limits are in each joint's unit (rad by default), per second and per second squared.
 # Episodes start at `home`. At `park` the arm is folded onto its stops, and rests without power.

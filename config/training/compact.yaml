@@ -4,6 +4,6 @@ policy: compact
 memory:
   name: kemo
 schedule:
-  steps: 20000
+  steps: 8000
   batch_size: 128
   learning_rate: 0.001

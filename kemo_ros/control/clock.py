@@ -1,5 +1,6 @@
 """The controller's time, and loops on absolute deadlines."""
 
+import math
 import os
 import threading
 import time
@@ -13,26 +14,28 @@ from kemo_ros.step import NS_PER_S
 _MAX_LEAD_S = 0.02
 
 
-def take_real_time_priority() -> None:
+def take_real_time_priority(priority: int) -> None:
     """For every thread of this process, the middleware's included, and not for its children."""
     for thread in Path("/proc/self/task").iterdir():
         # `kemo doctor` says when this is not allowed.
         with suppress(PermissionError, ProcessLookupError):
             os.sched_setscheduler(
-                int(thread.name), os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(20)
+                int(thread.name), os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority)
             )
 
 
 def ticks(rate_hz: float, stop: threading.Event, max_debt_s: float = 0.0) -> Iterator[None]:
-    """Yield at `rate_hz` until `stop` is set. Lateness beyond one period plus `max_debt_s` is not made up."""
-    period_s = 1 / rate_hz
-    deadline_s = time.monotonic()
+    """Yield at `rate_hz` until `stop` is set. Lateness beyond one period plus `max_debt_s` is not made up.
+
+    Every process ticks on the same grid, so a leader's reading is always one period from its command.
+    """
+    tick = math.floor(time.monotonic() * rate_hz)
     while not stop.is_set():
         yield
         now_s = time.monotonic()
-        deadline_s = max(deadline_s + period_s, now_s - period_s - max_debt_s)
-        if deadline_s > now_s:
-            time.sleep(deadline_s - now_s)
+        tick = max(tick + 1, math.floor((now_s - max_debt_s) * rate_hz))
+        if (wait_s := tick / rate_hz - now_s) > 0:
+            time.sleep(wait_s)
 
 
 class WallClock:

@@ -49,9 +49,12 @@ class Supervision:
         self.instruction = ""
         self.episode = Episode(id=first_id, revision=1)
 
-    def hear(self, node: str, heartbeat: Heartbeat) -> None:
-        if node in self._beats:
-            self._beats[node] = heartbeat
+    def hear(self, node: str, heartbeat: Heartbeat) -> bool:
+        """Whether it is news that should not wait for the next `update`."""
+        if (before := self._beats.get(node)) is None:
+            return False
+        self._beats[node] = heartbeat
+        return (before.revision, before.problem) != (heartbeat.revision, heartbeat.problem)
 
     def start(self) -> None:
         """Begin the episode, or resume a stopped one with its memory."""

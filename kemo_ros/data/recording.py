@@ -1,6 +1,8 @@
 """Records live steps into a dataset, encoding in the background."""
 
+import os
 import queue
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -62,6 +64,10 @@ class _Encoder:
         self._thread.join()
 
     def _run(self) -> None:
+        if (
+            sys.platform == "linux"
+        ):  # where this affects one thread: encoding can wait, arriving frames cannot
+            os.nice(5)
         try:
             with closing(self._writer):
                 while (image := self.backlog.get()) is not None and not self._abandoned:

@@ -1,6 +1,7 @@
 """Several arms, each on its own thread, seen as one robot."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Sequence
 
@@ -23,14 +24,19 @@ class Readings:
         self.columns = {arm.name: [robot.joint_names.index(name) for name in arm.joints] for arm in arms}
         self.positions = np.full(len(robot.joints), math.nan)
         self._stamps_ns = dict.fromkeys(self.columns, 0)
+        self._unpublished: set[str] = set()
+        self._lock = threading.Lock()
         self.faults: dict[str, DeviceError] = {}
 
-    def take(self, name: str, reading: Reading, publish: bool) -> None:
-        """One stale arm silences them all, so that nobody acts on half a robot."""
-        self.positions[self.columns[name]] = reading.positions
-        self._stamps_ns[name] = reading.stamp_ns
-        if publish and not self.problem(STALE_S):
-            self._publish(min(self._stamps_ns.values()), self.positions.copy())
+    def take(self, name: str, reading: Reading) -> None:
+        """Publish once every arm has been read anew. One stale arm silences all: half a robot is no use."""
+        with self._lock:
+            self.positions[self.columns[name]] = reading.positions
+            self._stamps_ns[name] = reading.stamp_ns
+            self._unpublished.add(name)
+            if len(self._unpublished) == len(self.columns) and not self.problem(STALE_S):
+                self._unpublished.clear()
+                self._publish(min(self._stamps_ns.values()), self.positions)
 
     def problem(self, max_age_s: float) -> str:
         for fault in list(self.faults.values()):

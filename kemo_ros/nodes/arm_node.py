@@ -13,7 +13,7 @@ from kemo_ros.devices.interfaces import DeviceError
 from kemo_ros.devices.readings import Readings
 from kemo_ros.errors import KemoError
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
-from kemo_ros.nodes.convert import joints_msg
+from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.topics import Topic
 from kemo_ros.wiring.arm import ArmWiring
 
@@ -23,10 +23,10 @@ class ArmNode(KemoNode):
         if not arms:
             raise KemoError(f"the robot '{self.run.robot.name}' has no {role}s")
         self._role, self._states = role, self.publisher(topic)
+        self.wire = JointWire(self.run.robot.joint_names)
         self.readings = Readings(self.run.robot, arms, self._publish)
         self.devices: dict[str, Any] = {}
         self._ever_ready = False
-        self.urgent = True
         self.resources.callback(self.close_devices)
         for arm in arms:
             self.devices[arm.name] = self.open(arm)
@@ -60,7 +60,7 @@ class ArmNode(KemoNode):
         }
 
     def _publish(self, stamp_ns: int, positions: np.ndarray) -> None:
-        self._states.publish(joints_msg(stamp_ns, self.run.robot.joint_names, positions))
+        self._states.publish(self.wire.write(stamp_ns, positions))
         self._ever_ready = True
         self.counts["readings"] += 1
 

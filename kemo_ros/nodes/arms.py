@@ -8,7 +8,6 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from sensor_msgs.msg import JointState
 
 from kemo_ros.control.episode import Phase
 from kemo_ros.control.gate import Gate
@@ -17,7 +16,6 @@ from kemo_ros.devices.interfaces import Follower
 from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.arm_node import ArmNode
-from kemo_ros.nodes.convert import joint_positions, time_ns
 from kemo_ros.nodes.ros2_control import Ros2ControlFollower
 from kemo_ros.nodes.scratch import has_failed
 from kemo_ros.step import NS_PER_S
@@ -26,6 +24,7 @@ from kemo_ros.wiring.ros2_control import Ros2ControlWiring
 
 # A refusal outlasts a few heartbeats, so that the supervisor hears of it.
 _REFUSAL_S = 0.5
+_READINGS_PER_STEP = 4
 _log = logging.getLogger(__name__)
 
 
@@ -40,7 +39,7 @@ class Arms(ArmNode):
             for arm in robot.followers
             if isinstance(arm, Ros2ControlWiring)
         }
-        self.linger_s = BRAKING_S
+        self.priority, self.linger_s = 22, BRAKING_S
         self.open_arms("follower", robot.followers, topics.JOINT_STATES)
         self.subscribe(topics.JOINT_COMMANDS.newest(), self._on_command)
 
@@ -54,13 +53,12 @@ class Arms(ArmNode):
     def is_fault(self) -> bool:
         return True
 
-    def _on_command(self, message: JointState) -> None:
-        age_s = abs(time.time_ns() - time_ns(message.header.stamp)) / NS_PER_S
-        if age_s > STALE_S or self.readings.problem(STALE_S):
-            self.counts["stale_commands"] += 1
-            return
+    def _on_command(self, data: bytes) -> None:
         try:
-            command = joint_positions(message, self.run.robot.joint_names)
+            stamp_ns, command = self.wire.read(data)
+            if abs(time.time_ns() - stamp_ns) > STALE_S * NS_PER_S or self.readings.problem(STALE_S):
+                self.counts["stale_commands"] += 1
+                return
             self._gate.admit(command, self.readings.positions)
         except KemoError as error:
             self._refusal, self._refused_s = f"refused a command: {error}", time.monotonic()
@@ -73,19 +71,23 @@ class Arms(ArmNode):
     def serve_device(self, name: str, device: Follower) -> None:
         commands, arrived = self._commands[name], self._arrived[name]
         commands.clear()
-        # Commands set the pace while they come, so that none waits behind a reading.
-        period_s, commanded_s = 1 / self.run.robot.control_rate_hz, math.inf
-        first = name == self.run.robot.followers[0].name
+        robot, commanded_s, read_s = self.run.robot, math.inf, -math.inf
+        tick_s = 1 / robot.control_rate_hz
+        read_every_s = 1 / (_READINGS_PER_STEP * robot.step_rate_hz) - tick_s / 2
         while not self.stopping.is_set():
-            arrived.wait(2 * period_s)
+            # While commands come, a reading follows one, so that none waits behind a reading.
+            arrived.wait(2 * tick_s)
             arrived.clear()
+            now_s = time.monotonic()
             if commands:
                 device.command(commands.pop())
-                commanded_s = time.monotonic()
-            elif time.monotonic() - commanded_s > STALE_S / 2:
+                commanded_s = now_s
+            elif now_s - commanded_s > STALE_S / 2:
                 device.hold()
                 commanded_s = math.inf
-            self.readings.take(name, device.read(), publish=first)
+            if now_s - read_s >= read_every_s:
+                self.readings.take(name, device.read())
+                read_s = now_s
 
     def drop(self, device: Follower) -> None:
         device.detach()

@@ -12,6 +12,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.experimental import EventsExecutor
 from rclpy.node import Node
+from sensor_msgs.msg import JointState
 
 from kemo_ros import msg
 from kemo_ros.control.clock import take_real_time_priority
@@ -22,7 +23,7 @@ from kemo_ros.nodes.options import Options
 from kemo_ros.nodes.run import Run
 from kemo_ros.nodes.topics import Topic
 
-HEARTBEAT_S = 0.1
+HEARTBEAT_S = 0.2
 _DIAGNOSTICS_S = 1.0
 _ROS_PARAMETERS = {"use_sim_time", "start_type_description_service"}
 
@@ -43,7 +44,7 @@ class KemoNode(Node):
         self.episode = Episode()
         self.counts: Counter[str] = Counter()  # reported as totals and as rates
         self.newest_frame_ns = 0
-        self.urgent = False  # on the way from leaders to followers
+        self.priority = 0  # real-time if above 0; it rises along the way from leaders to followers
         self.linger_s = 0.0  # how long it keeps working after a signal
         self._settled = 0
         self._threads: list[threading.Thread] = []
@@ -84,8 +85,8 @@ class KemoNode(Node):
                 gc.freeze()
                 for thread in self._threads:
                     thread.start()
-                if self.urgent:
-                    take_real_time_priority()
+                if self.priority:
+                    take_real_time_priority(self.priority)
                 while not (self.stopping.is_set() or self.signals):
                     executor.spin_once(HEARTBEAT_S)
                 end_s = time.monotonic() + self.linger_s
@@ -103,7 +104,8 @@ class KemoNode(Node):
         return self.create_publisher(topic.type, topic.name, topic.qos)
 
     def subscribe(self, topic: Topic, callback: Callable[[Any], None]) -> None:
-        self.create_subscription(topic.type, topic.name, callback, topic.qos)
+        """Joint states are delivered as bytes, for a JointWire."""
+        self.create_subscription(topic.type, topic.name, callback, topic.qos, raw=topic.type is JointState)
 
     def subscribe_in_episode(self, topic: Topic, callback: Callable[[Any], None]) -> None:
         """Deliver only the present episode's messages. One that overtakes its episode waits for it."""

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
-from sensor_msgs.msg import JointState
 
 from kemo_ros import msg
 from kemo_ros.control.chunk import Chunk
@@ -18,13 +17,14 @@ from kemo_ros.control.tally import Tally
 from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
-from kemo_ros.nodes.convert import joint_positions, joints_msg, time_ns
+from kemo_ros.nodes.convert import time_ns
+from kemo_ros.nodes.joint_wire import JointWire
 
 
 class ControllerNode(KemoNode):
     def configure(self) -> None:
         run = self.run
-        self._names, self._speed = run.robot.joint_names, run.speed
+        self._wire, self._speed = JointWire(run.robot.joint_names), run.speed
         self._pilot = Pilot(run.robot, run.mode == "record", self._speed)
         Limiter(run.robot, run.robot.home)  # checks the workspace, and compiles it before anything can move
         self.counts = self._pilot.counters
@@ -34,7 +34,7 @@ class ControllerNode(KemoNode):
         self._policy_ticks, self._estopped = 0, False
         self._commands = self.publisher(topics.JOINT_COMMANDS)
         self._reports = self.publisher(topics.CONTROL)
-        self.urgent = run.real
+        self.priority = 21 if run.real else 0
         self.linger_s = BRAKING_S * run.real
         self.subscribe(topics.JOINT_STATES.newest(), self._on_joints)
         self.subscribe(topics.LEADER_STATES.newest(), self._on_leader)
@@ -62,16 +62,16 @@ class ControllerNode(KemoNode):
             "speed": self._speed,
         }
 
-    def _on_joints(self, message: JointState) -> None:
+    def _on_joints(self, data: bytes) -> None:
         try:
-            self._pilot.observe_joints(time_ns(message.header.stamp), joint_positions(message, self._names))
+            self._pilot.observe_joints(*self._wire.read(data))
             self._heard_s, self._refusal = time.monotonic(), ""
         except KemoError as error:
             self._refusal = f"refused {topics.JOINT_STATES.name}: {error}"
 
-    def _on_leader(self, message: JointState) -> None:
+    def _on_leader(self, data: bytes) -> None:
         try:
-            self._pilot.observe_leader(time_ns(message.header.stamp), joint_positions(message, self._names))
+            self._pilot.observe_leader(*self._wire.read(data))
         except KemoError as error:
             self._pilot.refusal = f"refused {topics.LEADER_STATES.name}: {error}"
 
@@ -84,7 +84,7 @@ class ControllerNode(KemoNode):
             episode = self.episode
             pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if self.signals else episode)
             if command := pilot.tick():
-                self._commands.publish(joints_msg(command[0], self._names, command[1]))
+                self._commands.publish(self._wire.write(*command))
             if self._chunks:
                 self._submit(self._chunks.pop())
             self.counts["ticks"] += 1

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from sensor_msgs.msg import Image, JointState
+from sensor_msgs.msg import Image
 
 from kemo_ros import msg
 from kemo_ros.control.episode import Episode, Phase, Verdict
-from kemo_ros.errors import KemoError
 from kemo_ros.images import rgb_of
 from kemo_ros.memory.method import Recall
-from kemo_ros.robot import by_name
 from kemo_ros.step import NS_PER_S
 
 
@@ -30,19 +28,6 @@ def packed(typecode: str, values: np.ndarray | Sequence[float]) -> array.array:
     result = array.array(typecode)
     result.frombytes(np.ascontiguousarray(values, typecode).reshape(-1).view(np.uint8).data)
     return result
-
-
-def joints_msg(stamp_ns: int, names: Sequence[str], positions: np.ndarray) -> JointState:
-    message = JointState(name=names, position=packed("d", positions))
-    message.header.stamp = time_msg(stamp_ns)
-    return message
-
-
-def joint_positions(message: JointState, names: Sequence[str]) -> np.ndarray:
-    positions = by_name(np.frombuffer(message.position), message.name, names)
-    if not np.isfinite(positions).all():
-        raise KemoError("a position is not finite")
-    return positions
 
 
 def image_msg(stamp_ns: int, camera: str, image: np.ndarray) -> Image:

@@ -29,13 +29,14 @@ def _detection(run: Run) -> Detection:
 class EventDetectorNode(KemoNode):
     def configure(self) -> None:
         self._detection = _detection(self.run)
+        self._cameras = self.run.cameras if self._detection.encoder else ()
         if self._detection.encoder:
-            self._detection.encoder.warm(len(self.run.cameras))
+            self._detection.encoder.warm(len(self._cameras))
         self._clear()
         self._saliency = self.publisher(topics.SALIENCY)
         self._events = self.publisher(topics.EVENTS)
         self._keyframes = self.publisher(topics.KEYFRAMES)
-        self._steps = Steps(self, self._on_step, self.run.joint_names, self.run.cameras)
+        self._steps = Steps(self, self._on_step, self.run.joint_names, self._cameras)
 
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.id != before.id:
@@ -70,7 +71,7 @@ class EventDetectorNode(KemoNode):
         )
         message.header.stamp = time_msg(step.stamp_ns)
         if event.accepted:
-            frames = zip(self.run.cameras, step.frames, strict=True)
+            frames = zip(self._cameras, step.frames, strict=True)
             images = [image_msg(frame.stamp_ns, camera, frame.value) for camera, frame in frames]
             self._keyframes.publish(
                 msg.Keyframe(header=message.header, episode_id=self.episode.id, id=event.step, images=images)

@@ -2,6 +2,7 @@
 
 import atexit
 from contextlib import ExitStack
+from difflib import get_close_matches
 from typing import Any
 
 from launch import LaunchContext, LaunchDescription
@@ -14,8 +15,11 @@ from kemo_ros.nodes.options import NAMES, Mode, Options
 
 def describe(mode: Mode) -> LaunchDescription:
     def start(context: LaunchContext) -> list[Node]:
-        # Every name given, so that a mistyped `robot` is an error instead of the simulator.
-        given = {name: value for name, value in context.launch_configurations.items() if "-" not in name}
+        # A mistyped `robot` must be an error, not the simulator. Unlike names are an including file's.
+        configurations = context.launch_configurations.items()
+        given = {
+            name: value for name, value in configurations if get_close_matches(name, NAMES[mode], 1, 0.8)
+        }
         stack = ExitStack()
         graph = stack.enter_context(open_graph(Options.parse(given | {"mode": mode})))
         atexit.register(stack.close)

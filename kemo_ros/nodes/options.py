@@ -67,10 +67,10 @@ class Options(Settings):
             raise KemoError(describe(error)) from error
 
 
-_SHARED = ("video", "namespace", "network")
+_SHARED = ("namespace", "network")
 _ROBOT = ("robot", "instruction", "task", "episodes", "seconds", "seed", "out")
 NAMES: dict[Mode, tuple[str, ...]] = {
-    "rollout": (*_ROBOT, "model", "engine", "speed", "other_cameras", *_SHARED),
+    "rollout": (*_ROBOT, "model", "engine", "speed", "other_cameras", "video", *_SHARED),
     "record": (*_ROBOT, "home_between", *_SHARED),
-    "replay": ("dataset", "episode", "detector", "no_vision", "engine", "real_time", *_SHARED),
+    "replay": ("dataset", "episode", "detector", "no_vision", "engine", "real_time", "video", *_SHARED),
 }

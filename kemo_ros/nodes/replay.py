@@ -12,7 +12,8 @@ from kemo_ros.data.frames import Frames
 from kemo_ros.labelling.signals import detector_signals
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
-from kemo_ros.nodes.convert import joints_msg, time_msg
+from kemo_ros.nodes.convert import time_msg
+from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.streams import FramePublisher
 from kemo_ros.step import NS_PER_S, step_time_ns
 
@@ -22,7 +23,7 @@ _MAX_AHEAD_STEPS, _MAX_AHEAD_S = 8, 0.5
 
 class Replay(KemoNode):
     def configure(self) -> None:
-        self._played = self.run.played
+        self._played, self._wire = self.run.played, JointWire(self.run.joint_names)
         self._joints = self.publisher(topics.JOINT_STATES)
         self._clock_topic = self.publisher(topics.CLOCK)
         self._task = self.publisher(topics.TASK)
@@ -78,7 +79,7 @@ class Replay(KemoNode):
     def _send(self, stamp_ns: int, joints: np.ndarray, images: list[np.ndarray]) -> None:
         for camera, image in zip(self._cameras, images, strict=True):
             camera.publish(stamp_ns, image)
-        self._joints.publish(joints_msg(stamp_ns, self.run.joint_names, joints))
+        self._joints.publish(self._wire.write(stamp_ns, joints))
         self._clock_topic.publish(Clock(clock=time_msg(stamp_ns)))
         self.newest_frame_ns = stamp_ns
 

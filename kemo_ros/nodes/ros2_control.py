@@ -12,7 +12,8 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from kemo_ros.devices.interfaces import DeviceError, Follower, Reading
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.nodes.base import KemoNode
-from kemo_ros.nodes.convert import joint_positions, packed
+from kemo_ros.nodes.convert import packed
+from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.topics import Topic
 from kemo_ros.wiring.ros2_control import Ros2ControlWiring
 
@@ -32,6 +33,7 @@ class Ros2ControlFollower(Follower):
                 raise FileError(node.options.robot, f"follower '{wiring.name}': {cause}")
         self._closed, opened = np.array([wiring.openings.get(name, (0.0, 1.0)) for name in wiring.joints]).T
         self._span = opened - self._closed
+        self._wire = JointWire(self._names)
         self._reading = Reading(0, np.full(len(self._names), np.nan))
         self._trouble = f"nothing is published on {wiring.state_topic}"
         self._deadline_s = time.monotonic() + _FIRST_STATE_S
@@ -70,9 +72,9 @@ class Ros2ControlFollower(Follower):
     def close(self) -> None:
         pass
 
-    def _on_state(self, message: JointState) -> None:
+    def _on_state(self, data: bytes) -> None:
         try:
-            theirs = joint_positions(message, self._names)
+            _, theirs = self._wire.read(data)
         except KemoError as error:  # other broadcasters share the topic
             self._trouble = f"on {self._wiring.state_topic}, {error}"
         else:

@@ -14,8 +14,8 @@ from kemo_ros.runtime.bundle import Bundle, shipped_model
 if TYPE_CHECKING:
     from kemo_ros.data.dataset import Dataset, Episode
 
-# With no model to say otherwise, DINOv2's.
-_DEFAULT_IMAGE_PX = 224
+# With no model: DINOv2's size, and thumbnails that VGA divides into cheaply.
+_IMAGE_PX = {"replay": 224, "record": 160}
 
 
 class Run:
@@ -66,7 +66,7 @@ class Run:
 
     @property
     def image_px(self) -> int:
-        return self.bundle.manifest.image_px if self.mode == "rollout" else _DEFAULT_IMAGE_PX
+        return self.bundle.manifest.image_px if self.mode == "rollout" else _IMAGE_PX[self.mode]
 
     @functools.cached_property
     def cameras(self) -> tuple[str, ...]:

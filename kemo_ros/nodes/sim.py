@@ -4,7 +4,6 @@ import time
 
 import numpy as np
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import JointState
 
 from kemo_ros import msg
 from kemo_ros.control.clock import ticks
@@ -12,7 +11,8 @@ from kemo_ros.control.episode import Episode, Phase
 from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
-from kemo_ros.nodes.convert import joint_positions, joints_msg, time_msg, time_ns
+from kemo_ros.nodes.convert import time_msg
+from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.streams import FramePublisher
 from kemo_ros.sim.live import LiveTask
 from kemo_ros.sim.task import find_task
@@ -30,6 +30,7 @@ class Sim(KemoNode):
         self._live = LiveTask(find_task(run.options.task)(run.robot), demonstrating=run.mode == "record")
         self._live.task.world.render(self._live.task.world.poses())  # compiles the renderer
         self._first_seed = run.options.seed + self._episodes_recorded()
+        self._wire = JointWire(run.robot.joint_names)
         self._scene = Episode()
         self._scene_ns = 0
         self._command: tuple[int, np.ndarray] | None = None
@@ -56,17 +57,14 @@ class Sim(KemoNode):
         except KemoError:  # new, or the recorder is about to say what is wrong with it
             return 0
 
-    def _on_command(self, message: JointState) -> None:
+    def _on_command(self, data: bytes) -> None:
         try:
-            self._command = (
-                time_ns(message.header.stamp),
-                joint_positions(message, self.run.robot.joint_names),
-            )
+            self._command = self._wire.read(data)
         except KemoError:
             self.counts["refused_commands"] += 1
 
     def _simulate(self) -> None:
-        live, names = self._live, self.run.robot.joint_names
+        live, wire = self._live, self._wire
         origin_ns, step_wall_s = time.time_ns(), time.monotonic()
         for tick, _ in enumerate(ticks(PHYSICS_RATE_HZ, self.stopping, _MAX_DEBT_S)):
             stamp_ns, episode = step_time_ns(origin_ns, tick, PHYSICS_RATE_HZ), self.episode
@@ -80,9 +78,9 @@ class Sim(KemoNode):
                 self._step(episode, stamp_ns, now_s - step_wall_s)
                 step_wall_s = now_s
             if not into_step % _TICKS_PER_READING:
-                self._joints.publish(joints_msg(stamp_ns, names, live.task.world.joints))
+                self._joints.publish(wire.write(stamp_ns, live.task.world.joints))
                 if self._leader:
-                    self._leader.publish(joints_msg(stamp_ns, names, live.leader(into_step)))
+                    self._leader.publish(wire.write(stamp_ns, live.leader(into_step)))
 
     def _step(self, episode: Episode, stamp_ns: int, wall_s: float) -> None:
         live, world = self._live, self._live.task.world

@@ -14,9 +14,16 @@ from kemo_ros.errors import KemoError
 from kemo_ros.images import fit_square
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
-from kemo_ros.nodes.convert import image_array, image_msg, joint_positions, time_ns
+from kemo_ros.nodes.convert import image_array, image_msg, time_ns
+from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.topics import Topic
 from kemo_ros.step import COMMANDS, JOINTS, Step, StepSampler
+
+_Reader = Callable[[Any], tuple[int, np.ndarray]]
+
+
+def _read_image(message: Any) -> tuple[int, np.ndarray]:
+    return time_ns(message.header.stamp), image_array(message)
 
 
 class FramePublisher:
@@ -47,11 +54,9 @@ class Steps:
         commands: bool = False,
     ) -> None:
         self._node, self._on_step = node, on_step
-        joints = functools.partial(joint_positions, names=joint_names)
-        streams: dict[str, tuple[Topic, Callable[[Any], np.ndarray]]] = {
-            JOINTS: (topics.JOINT_STATES, joints)
-        }
-        streams |= {camera: (image_topic(camera), image_array) for camera in cameras}
+        joints = JointWire(joint_names).read
+        streams: dict[str, tuple[Topic, _Reader]] = {JOINTS: (topics.JOINT_STATES, joints)}
+        streams |= {camera: (image_topic(camera), _read_image) for camera in cameras}
         # The controller is silent until something is to move, so its silence is no problem.
         self._heard_s = {topic.name: -math.inf for topic, _ in streams.values()}
         self._refusals: dict[str, str] = {}
@@ -73,16 +78,16 @@ class Steps:
                 return self._refusals.get(topic) or f"nothing fresh on {topic}"
         return ""
 
-    def _on_message(self, name: str, topic: str, read: Callable[[Any], np.ndarray], message: Any) -> None:
+    def _on_message(self, name: str, topic: str, read: _Reader, message: Any) -> None:
         try:
-            value = read(message)
+            stamp_ns, value = read(message)
         except KemoError as error:
             self._refusals[topic] = f"refused {topic}: {error}"
             return
         self._refusals.pop(topic, None)
         if topic in self._heard_s:
             self._heard_s[topic] = time.monotonic()
-        self._emit(self._sampler.add(name, time_ns(message.header.stamp), value))
+        self._emit(self._sampler.add(name, stamp_ns, value))
 
     def _emit(self, steps: list[Step]) -> None:
         for step in steps:

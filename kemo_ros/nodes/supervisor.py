@@ -36,8 +36,8 @@ class Supervisor(KemoNode):
     def _on_status(self, status: msg.NodeStatus) -> None:
         newest_frame_ns = time_ns(status.newest_frame)
         beat = Heartbeat(status.revision, status.problem, status.fault, newest_frame_ns, time.monotonic())
-        self._state.hear(status.node, beat)
-        self._update()
+        if self._state.hear(status.node, beat):
+            self._update()
 
     def _on_task(self, task: msg.TaskStatus) -> None:
         if task.episode_id == self._state.episode.id and self._state.episode.open:

@@ -55,6 +55,7 @@ def optimise(
     Each step's randomness comes from the seed and the step alone, so resuming changes nothing.
     """
     _keep_freed_memory()
+    torch.set_flush_denormal(True)  # late in a run they slow the CPU
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups: list[dict[str, Any]] = [
         {"params": [parameter for parameter in trained if parameter.ndim > 1]},

@@ -10,7 +10,7 @@ _FINAL_RATE_SHARE = 0.01
 
 
 class Schedule(Settings):
-    steps: PositiveInt = 20_000
+    steps: PositiveInt = 8000
     batch_size: PositiveInt = 128
     learning_rate: PositiveFloat = 1e-3
     warmup_steps: NonNegativeInt = 200
