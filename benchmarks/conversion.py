@@ -63,8 +63,8 @@ def compare(copies: int, folder: Path) -> None:
     measure("merge two, ours", [*KEMO, "convert", "a", "b", "out"], folder)
     lerobot("merge two", MERGE, folder)
     measure("leave one out, ours", [*KEMO, "convert", "a", "out", "--exclude", "1"], folder)
-    if copies == 1:  # both decode every frame
-        lerobot("leave one out", DELETE, folder)
+    lerobot("leave one out", DELETE, folder)
+    if copies == 1:  # it decodes every frame
         measure("check, ours", [*KEMO, "check", "a"], folder)
 
 

@@ -95,16 +95,11 @@ def _draft(target: Path) -> Iterator[tuple[Path, Path]]:
     for lock in place.parent.glob(f".{glob.escape(place.name)}.*/{_LOCK}"):
         with suppress(Timeout), FileLock(lock, blocking=False):
             shutil.rmtree(lock.parent, ignore_errors=True)
-    with staged(target) as root, FileLock(root.parent / _LOCK), _writing(target):
-        yield root, root.parent
-
-
-@contextmanager
-def _writing(target: object) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise FileError(target, f"cannot be written: {error.strerror or error}") from error
+    with staged(target) as root, FileLock(root.parent / _LOCK):
+        try:
+            yield root, root.parent
+        except OSError as error:
+            raise FileError(target, f"cannot be written: {error.strerror or error}") from error
 
 
 def _prepare(description: Description, drafts: Path, job: Job) -> tuple[Piece, Distributions]:

@@ -93,9 +93,15 @@ def episode_parquet(
     groups |= {f"videos/{key}": video for key in schema.video_keys}
     groups |= {f"stats/{key}": figures for key, figures in stats.items()}
     row |= {f"{prefix}/{name}": value for prefix, group in groups.items() for name, value in group.items()}
-    return _parquet(
-        pa.Table.from_pylist([row]), use_dictionary=False, write_statistics=False, store_schema=False
-    )
+    table = pa.Table.from_pylist([row], pa.schema({name: _type(value) for name, value in row.items()}))
+    return _parquet(table, use_dictionary=False, write_statistics=False, store_schema=False)
+
+
+def _type(value: Any) -> pa.DataType:
+    """pyarrow's own inference searches for optional libraries at every field, which takes far longer."""
+    if isinstance(value, list):
+        return pa.list_(_type(value[0]))
+    return pa.string() if isinstance(value, str) else pa.float64() if isinstance(value, float) else pa.int64()
 
 
 def _parquet(table: pa.Table, **options: bool) -> bytes:
