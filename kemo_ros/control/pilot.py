@@ -88,6 +88,12 @@ class Pilot:
     def blocked(self) -> str:
         return self._controller.blocked if self._controller else ""
 
+    @property
+    def stuck_at(self) -> str:
+        """The obstacle that keeps the arms from reaching home or the leaders, if any."""
+        controller = self._controller
+        return controller.blocked if controller and controller.still and not self.settled else ""
+
     def tick(self) -> tuple[int, np.ndarray] | None:
         """The stamp and positions to send, if any."""
         (joints, measured_s), now_s = self._joints, self.clock.now_s()

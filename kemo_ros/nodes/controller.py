@@ -1,5 +1,6 @@
 """Sends one limited command per tick, on absolute deadlines. Callbacks only check and store."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -30,6 +31,7 @@ class ControllerNode(KemoNode):
         self.counts = self._pilot.counters
         self._chunks: deque[msg.ActionChunk] = deque(maxlen=1)
         self._heard_s, self._refusal = -SILENT_S, ""
+        self._supervised_s, self._silence_s, self._orphaned_revision = -math.inf, run.rules.silence_s, -1
         self._chunk_age_ms = 0.0
         self._policy_ticks, self._estopped = 0, False
         self._commands = self.publisher(topics.JOINT_COMMANDS)
@@ -38,6 +40,7 @@ class ControllerNode(KemoNode):
         self.linger_s = BRAKING_S * run.real
         self.subscribe(topics.JOINT_STATES.newest(), self._on_joints)
         self.subscribe(topics.LEADER_STATES.newest(), self._on_leader)
+        self.subscribe(topics.SUPERVISOR_ALIVE, self._on_alive)
         self.subscribe(topics.ACTION_CHUNK, self._on_chunk)
         self.resources.callback(self._note_first_run)
         self.spawn(self._control)
@@ -49,10 +52,22 @@ class ControllerNode(KemoNode):
     def problem(self) -> str:
         if time.monotonic() - self._heard_s > SILENT_S:
             return self._refusal or f"nothing fresh on {topics.JOINT_STATES.name}"
-        return ""
+        if self._unsupervised(self.episode):
+            return "the supervisor went silent"
+        return self._pilot.stuck_at and f"the way is blocked: {self._pilot.stuck_at}"
 
     def is_fault(self) -> bool:
         return True
+
+    def _unsupervised(self, episode: Episode) -> bool:
+        """With no supervisor nobody could stop the arms. They stay stopped until it has spoken again."""
+        silent = time.monotonic() - self._supervised_s > self._silence_s
+        if silent and episode.moving:
+            self._orphaned_revision = episode.revision
+        return silent or self._orphaned_revision == episode.revision
+
+    def _on_alive(self, _: object) -> None:
+        self._supervised_s = time.monotonic()
 
     def figures(self) -> Mapping[str, object]:
         return {
@@ -82,7 +97,8 @@ class ControllerNode(KemoNode):
         pilot, tally, before = self._pilot, Tally(self.counts), self.episode
         for _ in ticks(self.run.robot.control_rate_hz, self.stopping):
             episode = self.episode
-            pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if self.signals else episode)
+            halted = self.signals or self._unsupervised(episode)
+            pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if halted else episode)
             if command := pilot.tick():
                 self._commands.publish(self._wire.write(*command))
             if self._chunks:
@@ -95,7 +111,7 @@ class ControllerNode(KemoNode):
             if episode.verdict and not before.verdict:
                 self._reports.publish(msg.ControlStatus(episode_id=episode.id, **tally.figures()))
             before = episode
-            if pilot.settled:
+            if pilot.settled and not (halted and episode.moving):
                 self.settle(episode)
 
     def _submit(self, message: msg.ActionChunk) -> None:

@@ -75,7 +75,12 @@ def _start(graph: Graph, name: str, stdin: int, stdout: IO[str]) -> subprocess.P
     command += ["--params-file", str(graph.parameters_file)]
     # In its own session, Ctrl-C reaches a node only through us, and so only once.
     environment = os.environ | graph.environment
-    return subprocess.Popen(command, stdin=stdin, stdout=stdout, env=environment, start_new_session=True)
+    # Blocked until the node's `main`, or an early one would give a traceback from inside Python's start-up.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return subprocess.Popen(command, stdin=stdin, stdout=stdout, env=environment, start_new_session=True)
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
 def _watch(graph: Graph, running: dict[str, subprocess.Popen[bytes]], signals: list[int]) -> int:

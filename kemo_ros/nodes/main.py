@@ -14,6 +14,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def main(executable: str) -> int:
     # Until the node exists there is nothing to tidy, so a signal simply ends the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     logging.basicConfig(format="%(message)s")
     logging.getLogger("kemo_ros").setLevel(logging.INFO)
     prepare_ros()

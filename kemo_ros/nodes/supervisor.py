@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Callable
 
+from std_msgs.msg import Empty
 from std_srvs.srv import Trigger
 
 from kemo_ros import msg
@@ -30,6 +31,8 @@ class Supervisor(KemoNode):
             self.create_service(
                 Trigger, name, functools.partial(self._on_request, getattr(self._state, name))
             )
+        alive = self.publisher(topics.SUPERVISOR_ALIVE)
+        self.create_timer(HEARTBEAT_S, lambda: alive.publish(Empty()))
         self.create_timer(HEARTBEAT_S, self._update)
         self._update()
 

@@ -6,6 +6,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Empty
 
 from kemo_ros import msg
 
@@ -37,6 +38,7 @@ LEADER_STATES = Topic("leader/joint_states", JointState, 10)
 JOINT_COMMANDS = Topic("joint_commands", JointState, 500)
 EPISODE = Topic("episode", msg.Episode, 1, latched=True)
 STATUS = Topic("status", msg.NodeStatus, 50)
+SUPERVISOR_ALIVE = Topic("supervisor/alive", Empty, 1)
 TASK = Topic("task", msg.TaskStatus, 1, latched=True)
 SALIENCY = Topic("saliency", msg.Saliency, 300, latched=True)
 EVENTS = Topic("events", msg.Event, 256, latched=True)

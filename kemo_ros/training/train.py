@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -17,7 +16,7 @@ from torch import Tensor
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.errors import FileError
 from kemo_ros.events.settings import to_steps
-from kemo_ros.files import require_unused
+from kemo_ros.files import resumable
 from kemo_ros.labelling.labels_file import Corrections, read_labels
 from kemo_ros.memory.reader import Reader
 from kemo_ros.policy.compact import CompactPolicy
@@ -48,9 +47,6 @@ def train(
     samples = Samples(Dataset(dataset_root), config)
     corrections = read_labels(labels, samples.dataset, config.detector) if labels else {}
     encoder = _load_encoder(encoder_folder) if encoder_folder else None
-    work = out / "training"
-    if not work.is_dir():
-        require_unused(out)
     identity = {
         "dataset": samples.fingerprint,
         "encoder": _digest(encoder) if encoder else None,
@@ -58,15 +54,11 @@ def train(
         **config.model_dump(),
     }
     identity["memory"] = config.memory.spelled_out().model_dump()
-    work.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(work / "lock", blocking=False):
-            check_resumable(work / "policy.safetensors", identity)
-            encoder = encoder or _learn_encoder(samples, config, work, identity)
-            _train_policy(samples, encoder, config, corrections, out, identity)
-            shutil.rmtree(work / "cache")
-    except Timeout as error:
-        raise FileError(out, "another process is training into this folder") from error
+    with resumable(out, "training") as work:
+        check_resumable(work / "policy.safetensors", identity)
+        encoder = encoder or _learn_encoder(samples, config, work, identity)
+        _train_policy(samples, encoder, config, corrections, out, identity)
+        shutil.rmtree(work / "cache")
 
 
 def _train_policy(
@@ -97,6 +89,8 @@ def _train_policy(
     ]
     tokens = FrameCache(work / "cache" / f"tokens-{_digest(encoder)}", samples, encode, rows)
     histories = Histories(samples, keyframes, tokens, config, work)
+    if histories.empty and not rows:
+        _log.warning("the detector found no keyframes, so this model will not learn to use its memory")
     per_episode = len(rows) / len(dataset.episodes)
     _log.info(
         "%d samples, %.1f keyframes an episode, training on %s", len(samples.frames), per_episode, device

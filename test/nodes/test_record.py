@@ -91,18 +91,20 @@ def test_an_afternoon_on_an_aloha(aloha):
     assert follower.holding
 
 
-def test_a_frozen_controller_holds_both_arms_until_the_user_starts_again(aloha):
+@pytest.mark.parametrize("node", ["controller", "supervisor"])
+def test_a_frozen_node_holds_both_arms_until_the_user_starts_again(aloha, node):
     leader, follower = aloha.leaders["right"], aloha.followers["right"]
     with Graph(*aloha.arguments, environment=aloha.cameras.environment()) as graph:
         commands = graph.listen(topics.JOINT_COMMANDS)
         graph.insist("start")
         graph.until_episode(phase=Phase.RUNNING)
-        controller = graph.nodes()["controller"]
-        os.kill(controller, signal.SIGSTOP)
+        reports, pid = graph.listen(topics.STATUS), graph.nodes()[node]
+        os.kill(pid, signal.SIGSTOP)
+        graph.callback(lambda: pid in graph.nodes().values() and os.kill(pid, signal.SIGCONT))
+        graph.until(lambda: "silent" in graph.episode.problem or any("silent" in r.problem for r in reports))
         leader.positions = leader.park + 0.4 * np.eye(7)[0]
+        os.kill(pid, signal.SIGCONT)
         graph.until_episode(phase=Phase.STOPPED)
-        assert "controller: has gone silent" in graph.episode.problem
-        os.kill(controller, signal.SIGCONT)
         count = len(commands)
         graph.until(lambda: len(commands) > count + 50)
         assert abs(follower.positions[0]) < 0.02

@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 
@@ -26,3 +27,10 @@ def test_the_live_nodes_find_the_keyframes_that_labelling_does(shared_data, flag
 def test_a_frozen_recording_yields_none(shared_data):
     with Graph("replay", shared_data / "so101-frozen", "--episode", 3) as graph:
         assert graph.finish() == [{"index": 3, "keyframes": [], "memory": []}]
+
+
+def test_ctrl_c_ends_a_replay_at_any_moment(shared_data):
+    for moment in (lambda graph: graph.nodes(), lambda graph: "keyframe 1" in graph.log):
+        with Graph("replay", shared_data / "cr5-banana", "--no-vision", "--real-time") as graph:
+            graph.until(functools.partial(moment, graph))
+            assert graph.interrupt() == []
