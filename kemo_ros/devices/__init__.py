@@ -1,1 +1,1 @@
-"""Hardware, without ROS. A driver is a folder whose modules `leader`, `follower` and `camera` are optional."""
+"""Hardware, without ROS. A driver is a folder with any of the modules `leader`, `follower` and `camera`."""
