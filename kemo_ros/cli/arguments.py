@@ -23,6 +23,12 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def delay(text: str) -> float:
+    if not 0 <= float(text) <= 10:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a time from 0 to 10 seconds")
+    return float(text)
+
+
 def path(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
@@ -32,6 +38,12 @@ def path(text: str) -> Path:
 def add_engine(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--engine", default="auto", help="auto (default), onnxruntime-cuda or onnxruntime-cpu"
+    )
+
+
+def add_delay(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--delay", type=delay, default=0.0, help="seconds added to every inference, such as 0.3 (default: 0)"
     )
 
 

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     player.add_argument("--expert", action="store_true", help="the scripted expert, in place of a model")
     parser.add_argument("--episodes", type=arguments.count, default=50, help="default: %(default)s")
     parser.add_argument("--seed", type=arguments.index, default=0, help="of the first episode (default: 0)")
+    arguments.add_delay(parser)
     arguments.add_engine(parser)
 
 
@@ -31,7 +32,8 @@ def run(args: argparse.Namespace) -> Result:
     if not (model or args.expert):
         model = shipped_model(DEFAULT_MEMORY if args.memory is None else args.memory)
         _log.info("using the shipped model '%s'", model.name)
-    outcomes = evaluate(args.task, model, range(args.seed, args.seed + args.episodes), args.engine)
+    seeds = range(args.seed, args.seed + args.episodes)
+    outcomes = evaluate(args.task, model, seeds, args.engine, delay_s=args.delay)
     successes = sum(outcome.success for outcome in outcomes)
     mean_stages = sum(outcome.stages for outcome in outcomes) / len(outcomes)
     failures = Counter(outcome.failure for outcome in outcomes if not outcome.success)

@@ -8,7 +8,8 @@ from kemo_ros.evaluation.episode import PolicyEpisode
 from kemo_ros.parallel import run_all
 from kemo_ros.robot import Robot
 from kemo_ros.runtime.bundle import Bundle
-from kemo_ros.runtime.policy import Policy
+from kemo_ros.runtime.encoder import Encoder
+from kemo_ros.runtime.policy import Policy, load_encoder, load_policy
 from kemo_ros.sim.lockstep import play_expert
 from kemo_ros.sim.task import EVALUATION, Task, find_task
 
@@ -28,12 +29,13 @@ def evaluate(
     engine: str = "auto",
     stream: int = EVALUATION,
     workers: int | None = None,
+    delay_s: float = 0.0,
 ) -> list[Outcome]:
     """One outcome per seed, whatever the number of workers. With no model, the expert plays."""
     find_task(task_name)
     if model:
         Bundle.load(model).check_fits(Robot.load())
-    job = functools.partial(_play, task_name, model, engine, stream)
+    job = functools.partial(_play, task_name, model, engine, stream, delay_s)
     try:
         return list(run_all(job, seeds, "episodes", workers))
     finally:
@@ -41,14 +43,18 @@ def evaluate(
 
 
 @functools.cache
-def _load(task_name: str, model: Path | None, engine: str) -> tuple[Task, Policy | None]:
-    return find_task(task_name)(Robot.load()), Policy(Bundle.load(model), engine) if model else None
+def _load(task_name: str, model: Path | None, engine: str) -> tuple[Task, tuple[Policy, Encoder] | None]:
+    task = find_task(task_name)(Robot.load())
+    if not model:
+        return task, None
+    bundle = Bundle.load(model)
+    return task, (load_policy(bundle, engine), load_encoder(bundle, engine))
 
 
-def _play(task_name: str, model: Path | None, engine: str, stream: int, seed: int) -> Outcome:
-    task, policy = _load(task_name, model, engine)
-    if policy:
-        episode = PolicyEpisode(task, policy, task.reset(seed, stream))
+def _play(task_name: str, model: Path | None, engine: str, stream: int, delay_s: float, seed: int) -> Outcome:
+    task, player = _load(task_name, model, engine)
+    if player:
+        episode = PolicyEpisode(task, *player, task.reset(seed, stream), delay_s)
         while not task.progress.done:
             episode.advance()
     else:

@@ -15,7 +15,7 @@ from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.convert import packed, recall_of, time_msg
 from kemo_ros.nodes.streams import Steps
-from kemo_ros.runtime.policy import Policy
+from kemo_ros.runtime.policy import Observation, load_policy
 from kemo_ros.step import Step
 
 # A step that repeats a frame older than this is not acted on.
@@ -25,8 +25,8 @@ _log = logging.getLogger(__name__)
 
 class PolicyNode(KemoNode):
     def configure(self) -> None:
-        self._policy = Policy(self.run.bundle, self.options.engine)
-        _log.info("engine: %s", self._policy.engine.name)
+        self._policy = load_policy(self.run.bundle, self.options.engine)
+        _log.info("engine: %s", self._policy.engine_name)
         self._recall: Recall | None = None
         self._due_step = 0
         self._inference_ms = 0.0
@@ -53,7 +53,7 @@ class PolicyNode(KemoNode):
         return True
 
     def figures(self) -> Mapping[str, object]:
-        return {"inference_ms": round(self._inference_ms, 1), "engine": self._policy.engine.name}
+        return {"inference_ms": round(self._inference_ms, 1), "engine": self._policy.engine_name}
 
     def _on_memory(self, memory: msg.Memory) -> None:
         if memory.model == self.run.bundle.fingerprint:
@@ -74,7 +74,7 @@ class PolicyNode(KemoNode):
 
     def _plan(self, episode_id: int, step: Step, recall: Recall, rng: np.random.Generator) -> None:
         began_s = time.monotonic()
-        plan = self._policy.plan(step.joints, step.images, recall, rng)
+        plan = self._policy.plan(Observation(step.joints, step.images), recall, rng)
         self._inference_ms = 1000 * (time.monotonic() - began_s)
         chunk = msg.ActionChunk(
             episode_id=episode_id,

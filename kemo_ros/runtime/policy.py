@@ -1,17 +1,28 @@
-"""A bundle's policy, running from its compiled graphs."""
+"""What every policy offers to the graph, to evaluation and to the server."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from kemo_ros.memory.method import Recall
-from kemo_ros.runtime.bundle import ENCODER_GRAPH, POLICY_GRAPH, Bundle
+from kemo_ros.events.detector import Frame
+from kemo_ros.memory.method import Recall, Writer
+from kemo_ros.runtime.bundle import ENCODER_GRAPH, Bundle, Manifest
 from kemo_ros.runtime.encoder import Encoder, Images
 from kemo_ros.runtime.engine import Engine
 
 
-def load_encoder(bundle: Bundle, engine: str = "auto") -> Encoder:
-    return Encoder(Engine(bundle.folder / ENCODER_GRAPH, engine), bundle.manifest.image_px)
+@dataclass(frozen=True)
+class Observation:
+    """Joints and cameras are in the manifest's order."""
+
+    joints: np.ndarray
+    images: Images
+    instruction: str = ""
+    # The last chunk's unplayed rows (rows, joints), as absolute positions. Row 0 is due now.
+    leftover: np.ndarray | None = None
+    delay_steps: int = 0  # how many of those rows will have been played when the plan arrives
 
 
 @dataclass(frozen=True)
@@ -21,32 +32,51 @@ class Plan:
     gate: float
 
 
-class Policy:
-    """Warm once constructed. Joints and cameras are in the manifest's order."""
+class Policy(ABC):
+    """Holds no episode's state, so that one policy can serve several."""
 
-    def __init__(self, bundle: Bundle, engine: str = "auto") -> None:
-        self.manifest = manifest = bundle.manifest
-        self.encoder = load_encoder(bundle, engine)
-        self.engine = Engine(bundle.folder / POLICY_GRAPH, engine)
-        writer = manifest.memory.method().writer(
-            self.encoder.tokens, len(manifest.cameras), manifest.token_width
+    manifest: Manifest
+    engine_name: str
+
+    @abstractmethod
+    def tokens(self, images: Images) -> np.ndarray:
+        """A keyframe through the policy's own encoder: (cameras, tokens, width)."""
+
+    @abstractmethod
+    def plan(self, observation: Observation, recall: Recall, rng: np.random.Generator) -> Plan:
+        """The next chunk, continuing `observation.leftover` if the model can. All noise comes from `rng`."""
+
+    def writer(self, look: Callable[[Frame], Images]) -> Writer[Frame]:
+        """An empty memory. `look` gives a frame's images."""
+        manifest = self.manifest
+        return manifest.memory.method().writer(
+            lambda frame: self.tokens(look(frame)), len(manifest.cameras), manifest.token_width
         )
+
+    def blank(self) -> Observation:
+        manifest = self.manifest
         images = np.zeros((len(manifest.cameras), manifest.image_px, manifest.image_px, 3), np.uint8)
-        self.plan(np.zeros(len(manifest.joints)), images, writer.recall, np.random.default_rng(0))
+        return Observation(np.zeros(len(manifest.joints)), images)
 
-    def plan(self, joints: np.ndarray, images: Images, recall: Recall, rng: np.random.Generator) -> Plan:
-        normalisation = self.manifest.normalisation
-        inputs = {
-            "tokens": self.encoder.tokens(images),
-            "joints": normalisation.joints(joints),
-            "noise": rng.standard_normal((self.manifest.chunk_rows, len(joints)), np.float32),
-            **recall.arrays,
-        }
-        outputs = {
-            name: value[0] for name, value in self.engine.run({k: v[None] for k, v in inputs.items()}).items()
-        }
-        return Plan(
-            normalisation.positions(outputs["actions"], joints),
-            outputs.get("attention", np.zeros(0))[: len(recall.keyframe_ids)],
-            float(outputs.get("gate", 0.0)),
-        )
+    def warm(self) -> None:
+        """Pay for the slow first run now."""
+        self.plan(self.blank(), self.writer(np.asarray).recall, np.random.default_rng(0))
+
+
+def load_policy(bundle: Bundle, engine: str = "auto") -> Policy:
+    """The bundle's policy, warm."""
+    from kemo_ros.runtime.compact import CompactRuntime
+
+    policy = CompactRuntime(bundle, engine)
+    policy.warm()
+    return policy
+
+
+def load_encoder(bundle: Bundle, engine: str = "auto") -> Encoder:
+    """The encoder that the bundle's detector sees through."""
+    return Encoder(Engine(bundle.folder / ENCODER_GRAPH, engine), bundle.manifest.image_px)
+
+
+def shares_encoder(bundle: Bundle) -> bool:
+    """Whether `load_encoder` gives the policy's own, so that another process can encode its keyframes."""
+    return bundle.manifest.visual_filter == "encoder"

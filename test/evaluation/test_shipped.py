@@ -10,7 +10,7 @@ from kemo_ros.evaluation import score
 from kemo_ros.evaluation.episode import PolicyEpisode
 from kemo_ros.robot import Robot
 from kemo_ros.runtime.bundle import Bundle, shipped_model
-from kemo_ros.runtime.policy import Policy
+from kemo_ros.runtime.policy import load_encoder, load_policy
 from kemo_ros.sim.task import VALIDATION, find_task
 
 
@@ -44,22 +44,22 @@ def next_cover(task, episode):
     return None
 
 
-def swap_banks(task, policy, seed):
+def swap_banks(task, player, seed):
     """The cover taken after stage one with the policy's own bank, and with its bank from after stage five."""
-    episode = PolicyEpisode(task, policy, task.reset(seed, VALIDATION))
+    episode = PolicyEpisode(task, *player, task.reset(seed, VALIDATION))
     play_until_home(task, episode, 1)
     own = next_cover(task, episode)
     play_until_home(task, episode, 5)
     later_bank = copy.deepcopy(episode.writer)
-    episode = PolicyEpisode(task, policy, task.reset(seed, VALIDATION))
+    episode = PolicyEpisode(task, *player, task.reset(seed, VALIDATION))
     play_until_home(task, episode, 1)
     episode.writer = Transplant(later_bank)
     return own, next_cover(task, episode)
 
 
 def test_a_bank_from_the_uncovering_phase_reverses_the_arms():
-    task, policy = find_task("cover-blocks")(Robot.load()), Policy(Bundle.load(shipped_model()))
-    assert swap_banks(task, policy, seed=0) == ("middle", "left")
+    task, bundle = find_task("cover-blocks")(Robot.load()), Bundle.load(shipped_model())
+    assert swap_banks(task, (load_policy(bundle), load_encoder(bundle)), seed=0) == ("middle", "left")
 
 
 def test_the_shipped_policy_finishes_a_scene():

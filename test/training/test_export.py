@@ -7,7 +7,7 @@ import torch
 from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.policy.compact import CompactPolicy
 from kemo_ros.runtime.bundle import ENCODER_GRAPH, POLICY_GRAPH, WEIGHTS, Bundle
-from kemo_ros.runtime.policy import Policy
+from kemo_ros.runtime.policy import Observation, load_policy
 from kemo_ros.training.export import export_bundle, half_weights
 
 DECIDED_BY_EXPORT = {"format_version", "policy", "image_px", "token_width", "visual_filter", "sha256"}
@@ -25,11 +25,11 @@ def test_the_graphs_compute_what_torch_does(tiny, tmp_path, name):
     writer = memory.method().writer(lambda tokens: tokens, cameras=3, width=64)
     export_bundle(model, writer.recall.arrays, tmp_path, **fields | {"memory": memory})
     model.load_state_dict(half_weights(model))
-    policy, normalisation = Policy(Bundle.load(tmp_path), "onnxruntime-cpu"), fields["normalisation"]
+    policy, normalisation = load_policy(Bundle.load(tmp_path), "onnxruntime-cpu"), fields["normalisation"]
 
     for keyframe in range(3):
         images, joints = rng.integers(256, size=(3, 96, 96, 3), dtype=np.uint8), rng.uniform(size=14)
-        plan = policy.plan(joints, images, writer.recall, np.random.default_rng(keyframe))
+        plan = policy.plan(Observation(joints, images), writer.recall, np.random.default_rng(keyframe))
         noise = torch.tensor(np.random.default_rng(keyframe).standard_normal((1, 24, 14), np.float32))
         arrays = {key: torch.tensor(array)[None] for key, array in writer.recall.arrays.items()}
         with torch.no_grad():

@@ -1,0 +1,36 @@
+"""The compact policy, running from its compiled graphs."""
+
+import numpy as np
+
+from kemo_ros.memory.method import Recall
+from kemo_ros.runtime.bundle import POLICY_GRAPH, Bundle
+from kemo_ros.runtime.encoder import Images
+from kemo_ros.runtime.engine import Engine
+from kemo_ros.runtime.policy import Observation, Plan, Policy, load_encoder
+
+
+class CompactRuntime(Policy):
+    def __init__(self, bundle: Bundle, engine: str = "auto") -> None:
+        self.manifest = bundle.manifest
+        self.encoder = load_encoder(bundle, engine)
+        self._engine = Engine(bundle.folder / POLICY_GRAPH, engine)
+        self.engine_name = self._engine.name
+
+    def tokens(self, images: Images) -> np.ndarray:
+        return self.encoder.tokens(images)
+
+    def plan(self, observation: Observation, recall: Recall, rng: np.random.Generator) -> Plan:
+        normalisation, joints = self.manifest.normalisation, observation.joints
+        inputs = {
+            "tokens": self.tokens(observation.images),
+            "joints": normalisation.joints(joints),
+            "noise": rng.standard_normal((self.manifest.chunk_rows, len(joints)), np.float32),
+            **recall.arrays,
+        }
+        batch = {name: array[None] for name, array in inputs.items()}
+        outputs = {name: value[0] for name, value in self._engine.run(batch).items()}
+        return Plan(
+            normalisation.positions(outputs["actions"], joints),
+            outputs.get("attention", np.zeros(0))[: len(recall.keyframe_ids)],
+            float(outputs.get("gate", 0.0)),
+        )
