@@ -78,7 +78,8 @@ class BuildRos(build_ext):
         package = Path(ROOT if self.editable_mode else self.build_lib, "kemo_ros")
         replace_tree(built / "msg", package / "msg")
         for module in built.glob("*.so"):
-            self.copy_file(module, package / module.name)
+            # Named for this Python, so that editable installs of two versions can share a source tree.
+            self.copy_file(module, package / self.get_ext_filename(module.stem))
 
         self.distribution.data_files = [
             (str(path.parent.relative_to(stage)), [str(path)])
