@@ -1,11 +1,11 @@
 """What a memory method supplies. Each is a folder here, with `method.py` and, for torch, `reader.py`."""
 
 import importlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic
 
 import numpy as np
 from pydantic import Field
@@ -19,26 +19,38 @@ from kemo_ros.settings import Settings
 class Recall:
     """What a writer hands to its reader. The arrays never change shape, nor change in place."""
 
-    keyframe_ids: tuple[int, ...]  # oldest first
+    keyframe_ids: tuple[int, ...]  # the steps whose frames it holds, oldest first
     arrays: dict[str, np.ndarray]  # float32
 
 
-class Writer(ABC, Generic[Frame]):
-    """One episode's memory."""
+class Writer(Generic[Frame]):
+    """One episode's memory. This base keeps nothing.
 
-    recall: Recall
+    Keyframes and steps each come in rising order, but may come late, and again after a restart.
+    """
 
-    @abstractmethod
-    def add(self, keyframe_id: int, frame: Frame) -> None:
-        """Take a keyframe and update `recall`."""
+    recall = Recall((), {})
+
+    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray | None = None) -> None:
+        """Take an event that the detector accepted, and update `recall`. Its id is its step."""
+
+    def observe(self, step: int, frame: Frame, joints: np.ndarray) -> None:
+        """Take a step that `Method.wants_step` asked for, and update `recall`."""
 
 
 class Method(Settings):
     """A method's settings, and the parts of it that need no torch."""
 
+    # Whether it wants steps after the first. A caller that cannot supply them must refuse the method.
+    takes_steps: ClassVar[bool] = False
+
     @abstractmethod
     def writer(self, encode: Callable[[Frame], np.ndarray], cameras: int, width: int) -> Writer[Frame]:
         """`encode` turns a frame into (cameras, tokens, width), each camera's tokens a square grid."""
+
+    def wants_step(self, step: int, rate_hz: float) -> bool:
+        """Whether the writer must observe this step. It has no state, so it can run far from the writer."""
+        return False
 
     def loss_weights(self, frames: int, keyframe_steps: Sequence[int], rate_hz: float) -> np.ndarray:
         """How much each frame of an episode counts in training."""
@@ -63,7 +75,7 @@ class MemoryChoice(Settings):
     def method(self) -> Method:
         return self._module("method").METHOD.model_validate(self.settings)
 
-    def reader(self, width: int) -> Any:
+    def reader(self, width: int, cameras: int = 0) -> Any:
         """The torch module that `memory.reader.Reader` describes."""
         return self._module("reader").READER(self.method(), width)
 

@@ -35,7 +35,7 @@ class Bank(Writer[Frame]):
         bank = np.zeros((cameras, slots, grid * grid, width), np.float32)
         self.recall = Recall((), {"bank": bank, "mask": np.zeros(slots, np.float32)})
 
-    def add(self, keyframe_id: int, frame: Frame) -> None:
+    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray | None = None) -> None:
         if self._kept and keyframe_id <= self._kept[-1][0]:
             return  # delivered twice
         self._kept.append((keyframe_id, pool_tokens(self._encode(frame), self._grid)))

@@ -5,19 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from kemo_ros.events.detector import Frame
-from kemo_ros.memory.method import Method, Recall, Writer
-
-
-class _Forgetful(Writer[Frame]):
-    recall = Recall((), {})
-
-    def add(self, keyframe_id: int, frame: Frame) -> None:
-        pass
+from kemo_ros.memory.method import Method, Writer
 
 
 class NoMemory(Method):
     def writer(self, encode: Callable[[Frame], np.ndarray], cameras: int, width: int) -> Writer[Frame]:
-        return _Forgetful()
+        return Writer()
 
 
 METHOD = NoMemory
