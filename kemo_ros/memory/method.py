@@ -5,14 +5,26 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from kemo_ros.errors import unknown
 from kemo_ros.events.detector import Frame
 from kemo_ros.settings import Settings
+
+
+# The array of this name is (cameras, slots, tokens, width), and its slots depend on nothing but the frames
+# in `Recall.keyframe_ids`, the last repeated. Training relies on that to store each frame once.
+BANK = "bank"
+
+
+class Arrival(NamedTuple):
+    """A keyframe, and the step from which the writer has it."""
+
+    step: int
+    known_step: int
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,9 @@ class Method(Settings):
     # Whether it wants steps after the first. A caller that cannot supply them must refuse the method.
     takes_steps: ClassVar[bool] = False
 
+    keyframe_weight: PositiveFloat = 1.0  # in the loss, of samples near one of the detector's keyframes
+    keyframe_reach_s: NonNegativeFloat = 0.1
+
     @abstractmethod
     def writer(self, encode: Callable[[Frame], np.ndarray], cameras: int, width: int) -> Writer[Frame]:
         """`encode` turns a frame into (cameras, tokens, width), each camera's tokens a square grid."""
@@ -52,9 +67,23 @@ class Method(Settings):
         """Whether the writer must observe this step. It has no state, so it can run far from the writer."""
         return False
 
+    def fitted(self, joints: Sequence[np.ndarray], keyframe_steps: Sequence[Sequence[int]]) -> Self:
+        """With the settings that it takes from the demonstrations, given episode by episode."""
+        return self
+
+    def histories(
+        self, keyframes: Sequence[Arrival], spare: np.ndarray, rate_hz: float, rng: np.random.Generator
+    ) -> list[Sequence[Arrival]]:
+        """The versions of an episode's keyframes that training draws from. They may add `spare` steps."""
+        return [keyframes]
+
     def loss_weights(self, frames: int, keyframe_steps: Sequence[int], rate_hz: float) -> np.ndarray:
         """How much each frame of an episode counts in training."""
-        return np.ones(frames, np.float32)
+        weights = np.ones(frames, np.float32)
+        reach = round(self.keyframe_reach_s * rate_hz)
+        for step in keyframe_steps:
+            weights[max(step - reach, 0) : step + reach + 1] = self.keyframe_weight
+        return weights
 
 
 def method_names() -> list[str]:
@@ -77,7 +106,7 @@ class MemoryChoice(Settings):
 
     def reader(self, width: int, cameras: int = 0) -> Any:
         """The torch module that `memory.reader.Reader` describes."""
-        return self._module("reader").READER(self.method(), width)
+        return self._module("reader").READER(self.method(), width, cameras)
 
     def spelled_out(self) -> "MemoryChoice":
         """With every default written down, so that a stored model outlives changes to them."""

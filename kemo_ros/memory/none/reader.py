@@ -5,7 +5,7 @@ from kemo_ros.memory.reader import Reader
 
 
 class PassThrough(Reader):
-    def __init__(self, method: Method, width: int) -> None:
+    def __init__(self, method: Method, width: int, cameras: int) -> None:
         super().__init__()
 
 

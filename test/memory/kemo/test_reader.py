@@ -61,7 +61,7 @@ def test_a_closed_gate_changes_nothing(fusion):
 
 
 def test_the_gate_starts_nearly_closed():
-    gate = GatedFusion(Kemo(slots=3), WIDTH).explain(*inputs([1, 1, 0]))["gate"]
+    gate = GatedFusion(Kemo(slots=3), WIDTH).eval().explain(*inputs([1, 1, 0]))["gate"]
     assert gate.item() == pytest.approx(0.0474, abs=1e-4)
 
 
@@ -74,3 +74,17 @@ def test_the_order_of_keyframes_matters(fusion):
 def test_heads_must_divide_the_width():
     with pytest.raises(KemoError, match="5 attention heads"):
         GatedFusion(Kemo(heads=5), WIDTH)
+
+
+def test_training_takes_a_faster_path_to_the_same_tokens(fusion):
+    tokens, memory = inputs([0, 0, 0], [1, 1, 0])
+    expected = fusion(tokens, memory)
+    torch.testing.assert_close(fusion.requires_grad_().train()(tokens, memory), expected)
+
+
+def test_without_the_gate_everything_read_is_added(fusion):
+    tokens, memory = inputs([1, 1, 0])
+    plain = GatedFusion(Kemo(slots=3, gated=False), WIDTH).requires_grad_(False)
+    plain.load_state_dict({name: fusion.state_dict()[name] for name in plain.state_dict()})
+    fusion.gate.bias.fill_(200)
+    torch.testing.assert_close(plain(tokens, memory), fusion(tokens, memory))

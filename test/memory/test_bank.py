@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from kemo_ros.memory.kemo.bank import Bank, pool_tokens
+from kemo_ros.memory.bank import pool_tokens
+from kemo_ros.memory.kemo.method import NewestKeyframes
 
 
 @pytest.mark.parametrize(("side", "grid"), [(16, 4), (6, 4), (6, 1), (7, 3), (2, 4)])
@@ -20,7 +21,7 @@ def filled(ids, encoded=None):
             encoded.append(frame)
         return np.ones((2, 16, 5)) * np.array([frame, -frame])[:, None, None]
 
-    bank = Bank(encode, slots=3, grid=2, cameras=2, width=5)
+    bank = NewestKeyframes(encode, slots=3, grid=2, cameras=2, width=5)
     for keyframe in ids:
         bank.add(keyframe, keyframe)
     return bank

@@ -1,0 +1,1 @@
+"""Our own memory: the opening scene and every event, with its pose, in a bank that sizes itself."""

@@ -1,0 +1,52 @@
+"""The settings of `auto`, and what it takes from the demonstrations."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from kemo_ros.events.detector import Frame
+from kemo_ros.memory.auto.mishaps import with_mishaps
+from kemo_ros.memory.auto.poses import Poses
+from kemo_ros.memory.auto.writer import Journal
+from kemo_ros.memory.method import Arrival, Method, Writer
+
+_MIN_SLOTS, _MAX_SLOTS = 24, 256
+_ROOM = 1.5  # times a long demonstration's keyframes
+_FLAWED_HISTORIES = 6
+_CLEAN_HISTORIES = 3
+
+
+class Auto(Method):
+    slots: int | None = Field(default=None, ge=3, le=_MAX_SLOTS)  # None: as the demonstrations need
+    grid: PositiveInt = Field(default=2, le=16)  # an entry keeps grid x grid tokens per camera
+    mishap_chance: float = Field(default=0.08, ge=0, le=0.5)
+    keyframe_weight: PositiveFloat = 8.0
+    poses: Poses = Field(default_factory=lambda: Poses(centre=(), scales=()))  # set by training
+
+    def fitted(self, joints: Sequence[np.ndarray], keyframe_steps: Sequence[Sequence[int]]) -> Self:
+        # Nearly the longest: one demonstration may be full of fumbles.
+        entries = 1 + np.quantile([len(steps) for steps in keyframe_steps], 0.98)
+        slots = self.slots or min(max(math.ceil(_ROOM * entries), _MIN_SLOTS), _MAX_SLOTS)
+        return self.model_copy(update={"slots": slots, "poses": Poses.fit(joints, keyframe_steps)})
+
+    def wants_step(self, step: int, rate_hz: float) -> bool:
+        return step == 0
+
+    def writer(self, encode: Callable[[Frame], np.ndarray], cameras: int, width: int) -> Writer[Frame]:
+        return Journal(encode, self.slots or _MIN_SLOTS, self.grid, cameras, width, self.poses)
+
+    def histories(
+        self, keyframes: Sequence[Arrival], spare: np.ndarray, rate_hz: float, rng: np.random.Generator
+    ) -> list[Sequence[Arrival]]:
+        if not self.mishap_chance:
+            return [keyframes]
+        flawed = (
+            with_mishaps(keyframes, spare, rate_hz, self.mishap_chance, rng) for _ in range(_FLAWED_HISTORIES)
+        )
+        return [*[keyframes] * _CLEAN_HISTORIES, *flawed]
+
+
+METHOD = Auto

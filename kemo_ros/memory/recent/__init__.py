@@ -1,0 +1,1 @@
+"""A baseline: KEMO's reader, over the last few seconds."""

@@ -1,0 +1,1 @@
+"""A baseline: KEMO's reader, over frames spread evenly through the episode."""
