@@ -10,7 +10,7 @@ from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.resources import SHARE
 from kemo_ros.runtime.bundle import DEFAULT_MEMORY
 from kemo_ros.settings import Settings
-from kemo_ros.training.schedule import Schedule
+from kemo_ros.training.schedule import Logs, Schedule
 
 DEFAULT_CONFIG = SHARE / "config" / "training" / "compact.yaml"
 
@@ -26,6 +26,8 @@ class TrainingConfig(Settings):
     keyframe_delay_s: NonNegativeFloat = (
         0.3  # a keyframe reaches the policy up to this long after confirmation
     )
+    held_out_share: float = Field(default=0.05, ge=0, le=0.5)  # of the episodes, rounded down
+    logs: Logs = Field(default="tensorboard", exclude=True)  # no part of a run's identity
     schedule: Schedule = Field(default_factory=Schedule)
     # Used only when no encoder is given and one is learned from the dataset.
     encoder_schedule: Schedule = Field(default_factory=lambda: Schedule(steps=10_000, batch_size=32))

@@ -2,65 +2,137 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
 from kemo_ros.data.frames import Frames
-from kemo_ros.files import staged
-from kemo_ros.policy.vision import IMAGE_PX
+from kemo_ros.errors import FileError
+from kemo_ros.training.processes import make_once
 from kemo_ros.training.samples import Samples, Span
 
+_FORMAT_VERSION = 1
 _BATCH_FRAMES = 16
+# Colour keeps its full resolution, or a small coloured cue would bleed.
+_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 
 
-class FrameCache:
-    """Holds `convert(images)` for every sample and keyframe, in a file named after `stem` that is reused."""
+class _Records:
+    """Some bytes for each camera of each frame, in a folder named after `stem` that is reused.
+
+    The main process fills it. It is read and not mapped, so a process's memory does not grow with it.
+    """
+
+    def __init__(
+        self, stem: Path, samples: Samples, frames: Sequence[int] | np.ndarray, image_px: int
+    ) -> None:
+        self._frames, self._cameras = np.unique(np.asarray(frames, np.int64)), list(samples.dataset.cameras)
+        self._image_px = image_px
+        needs = (_FORMAT_VERSION, type(self).__name__, samples.fingerprint, self._cameras, image_px)
+        digest = hashlib.sha256(repr(needs).encode() + self._frames.tobytes()).hexdigest()[:16]
+        self.folder = stem.with_name(f"{stem.name}-{digest}")
+        make_once(self.folder, lambda draft: self._fill(draft, samples, stem.name.partition("-")[0]))
+        try:
+            self._bounds = np.load(self.folder / "bounds.npy")  # (frames, cameras + 1), in bytes
+            if (self.folder / "records").stat().st_size != self._bounds.max(initial=0):
+                raise EOFError
+        except (OSError, EOFError, ValueError) as error:
+            raise FileError(self.folder, "is damaged; delete it, and it will be made again") from error
+
+    def _encode(self, images: np.ndarray) -> Sequence[Sequence[np.ndarray]]:
+        """From (frames, cameras, px, px, 3), a contiguous array for each frame and camera."""
+        raise NotImplementedError
+
+    def _bounds_of(self, frames: np.ndarray | int) -> np.ndarray:
+        rows = np.searchsorted(self._frames, np.ravel(frames))
+        if (rows == len(self._frames)).any() or (self._frames[rows] != np.ravel(frames)).any():
+            raise IndexError(f"not cached: frames {np.setdiff1d(frames, self._frames)}")
+        return self._bounds[rows]
+
+    def _fill(self, folder: Path, samples: Samples, label: str) -> None:
+        bounds, lock = np.zeros((len(self._frames), len(self._cameras) + 1), np.int64), threading.Lock()
+
+        def fill_episode(span: Span) -> None:
+            for first, images in self._decoded(span):
+                for row, parts in enumerate(self._encode(images), first):
+                    with lock:
+                        bounds[row] = np.cumsum([file.tell(), *(file.write(part.data) for part in parts)])
+
+        folder.mkdir()
+        with (folder / "records").open("wb") as file:
+            pool = ThreadPoolExecutor(os.cpu_count())
+            try:
+                done = pool.map(fill_episode, samples.spans)
+                for _ in tqdm(done, label, len(samples.spans), mininterval=2.0):
+                    pass
+            finally:
+                pool.shutdown(cancel_futures=True)
+        np.save(folder / "bounds.npy", bounds)
+
+    def _decoded(self, span: Span) -> Iterator[tuple[int, np.ndarray]]:
+        """An episode's wanted frames in batches, each with the row of its first."""
+        first, last = np.searchsorted(self._frames, [span.rows.start, span.rows.stop])
+        if first == last:
+            return
+        order = [list(span.dataset.cameras).index(name) for name in self._cameras]
+        with Frames(span.dataset, span.episode) as frames:
+            for row in range(first, last, _BATCH_FRAMES):
+                indices = self._frames[row : min(row + _BATCH_FRAMES, last)] - span.start
+                yield row, np.array([frames.fitted(int(index), self._image_px)[order] for index in indices])
+
+
+class FrameCache(_Records):
+    """Holds `convert(images)` exactly, such as a frozen encoder's tokens. `stem` must name the conversion.
+
+    `convert` takes (frames, cameras, px, px, 3) uint8 and gives (frames, cameras, ...).
+    """
 
     def __init__(
         self,
         stem: Path,
         samples: Samples,
+        frames: Sequence[int] | np.ndarray,
+        image_px: int,
         convert: Callable[[np.ndarray], np.ndarray],
-        keyframes: Sequence[int] = (),
     ) -> None:
-        self._frames = np.union1d(samples.frames, np.array(keyframes, int))
-        needs = (samples.fingerprint, self._frames.tolist(), samples.dataset.cameras)
-        path = stem.with_name(f"{stem.name}-{hashlib.sha256(repr(needs).encode()).hexdigest()[:16]}.npy")
-        if not path.exists():
-            with staged(path) as draft:
-                self._fill(draft, samples, convert, path.stem.partition("-")[0])
-        self._values = np.load(path, mmap_mode="r")
+        self._convert = convert
+        blank = convert(np.zeros((1, len(samples.dataset.cameras), image_px, image_px, 3), np.uint8))
+        self.shape, self._dtype = blank.shape[1:], blank.dtype  # of one frame
+        super().__init__(stem, samples, frames, image_px)
 
     def __getitem__(self, frames: np.ndarray | int) -> np.ndarray:
-        return np.asarray(self._values[np.searchsorted(self._frames, frames)])
+        values = np.empty((np.size(frames), *self.shape), self._dtype)
+        with (self.folder / "records").open("rb", buffering=0) as file:
+            for value, start in zip(values, self._bounds_of(frames)[:, 0].tolist(), strict=True):
+                file.seek(start)
+                file.readinto(value.data)
+        return values.reshape(*np.shape(frames), *self.shape)
 
-    def _fill(
-        self, path: Path, samples: Samples, convert: Callable[[np.ndarray], np.ndarray], label: str
-    ) -> None:
-        blank = convert(np.zeros((1, len(samples.dataset.cameras), IMAGE_PX, IMAGE_PX, 3), np.uint8))
-        shape = (len(self._frames), *blank.shape[1:])
-        offset = np.lib.format.open_memmap(path, "w+", blank.dtype, shape).offset
+    def _encode(self, images: np.ndarray) -> Sequence[Sequence[np.ndarray]]:
+        return list(np.ascontiguousarray(self._convert(images)))
 
-        def fill_episode(span: Span) -> None:
-            first, last = np.searchsorted(self._frames, [span.rows.start, span.rows.stop])
-            # Written, not mapped: a full disk is then an error instead of a crash.
-            with Frames(samples.dataset, span.episode) as frames, path.open("rb+") as file:
-                file.seek(offset + int(first) * blank.nbytes)
-                for row in range(first, last, _BATCH_FRAMES):
-                    indices = self._frames[row : min(row + _BATCH_FRAMES, last)] - span.start
-                    file.write(
-                        convert(
-                            np.array([frames.fitted(int(index), IMAGE_PX) for index in indices])
-                        ).tobytes()
-                    )
 
-        pool = ThreadPoolExecutor(os.cpu_count())
-        try:
-            for _ in tqdm(pool.map(fill_episode, samples.spans), label, len(samples.spans), mininterval=2.0):
-                pass
-        finally:
-            pool.shutdown(cancel_futures=True)
+class ImageCache(_Records):
+    """Holds images as a model sees them, as JPEG. Indexing gives (..., cameras, px, px, 3) uint8 RGB."""
+
+    def __getitem__(self, frames: np.ndarray | int) -> np.ndarray:
+        shape = (len(self._cameras), self._image_px, self._image_px, 3)
+        values = np.empty((np.size(frames), *shape), np.uint8)
+        with (self.folder / "records").open("rb", buffering=0) as file:
+            for images, bounds in zip(values, self._bounds_of(frames), strict=True):
+                file.seek(bounds[0])
+                record = np.frombuffer(file.read(bounds[-1] - bounds[0]), np.uint8)
+                for image, part in zip(images, np.split(record, bounds[1:-1] - bounds[0]), strict=True):
+                    image[:] = cv2.imdecode(part, cv2.IMREAD_COLOR_RGB)
+        return values.reshape(*np.shape(frames), *shape)
+
+    def _encode(self, images: np.ndarray) -> Sequence[Sequence[np.ndarray]]:
+        return [
+            [cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), _JPEG)[1] for image in frame]
+            for frame in images
+        ]

@@ -1,38 +1,232 @@
-"""The optimisation loop, with checkpoints that a killed run resumes from."""
+"""The one optimisation loop: any model, on any number of processes, resumable after a kill."""
 
 import ctypes
-import json
+import logging
 import math
 import platform
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from accelerate.utils import parse_flag_from_env
 from torch import Tensor, nn
-from tqdm import tqdm
 
-from kemo_ros.errors import FileError, KemoError
-from kemo_ros.files import staged
-from kemo_ros.training.schedule import Schedule
+from kemo_ros.errors import KemoError
+from kemo_ros.training.batches import Batch, prefetch, to_tensors
+from kemo_ros.training.checkpoint import changing, check_resumable, restore, save
+from kemo_ros.training.draw import Draw
+from kemo_ros.training.processes import pick_device, process_count, process_index, total
+from kemo_ros.training.progress import Progress
+from kemo_ros.training.schedule import Logs, Schedule
+from kemo_ros.training.sharding import sharded_twin, whole
+
+Model = TypeVar("Model", bound=nn.Module)
 
 _CHECKPOINT_EVERY_S = 60.0
-_FORMAT_VERSION = "1"
+_MAX_SHARE_SAVING = 0.05  # of the run's time; a large checkpoint is written less often
+_GPU_WORKERS = 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_log = logging.getLogger(__name__)
 
 
-def pick_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+@dataclass
+class Outcome:
+    steps: int = 0
+    loss: float = 0.0  # a mean over about the last hundred steps
+    held_out_loss: float | None = None
+
+    def __str__(self) -> str:
+        held_out = "" if self.held_out_loss is None else f", held out {self.held_out_loss:.4f}"
+        return f"loss {self.loss:.4f}{held_out}"
 
 
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+def compute_dtype(schedule: Schedule) -> torch.dtype:
+    """What `optimise` will compute in, and so what frozen weights may be stored as."""
+    if schedule.precision != "auto":
+        return getattr(torch, schedule.precision)
+    if pick_device().type == "cuda":
+        fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        fast = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if fast else torch.float32
+
+
+def optimise(
+    model: Model,
+    batch_of: Callable[[Draw], Batch],
+    loss_of: Callable[[Model, Batch], Tensor],
+    schedule: Schedule,
+    checkpoint: Path,
+    identity: Mapping[str, object],
+    *,
+    held_out: bool = False,
+    logs: Logs = "none",
+    workers: int | None = None,
+) -> Outcome:
+    """Train the weights of `model` that require gradients, in place and in float32. Every process calls this.
+
+    `batch_of` makes a draw's samples, taking all its randomness from the draw; on a GPU it runs in threads.
+    `loss_of` gets them as tensors and gives each one's loss, which counts by the batch's `weights`, if any.
+    It must use the model that it is handed. `identity` is what must be unchanged to resume `checkpoint`.
+    With `held_out`, some draws ask for held-out samples.
+    """
+    _keep_freed_memory()
+    torch.set_flush_denormal(True)  # late in a run they slow the CPU
+    learner = _Learner(model, loss_of, schedule)
+    outcome = Outcome()
+    if check_resumable(checkpoint, identity):
+        outcome = Outcome(**restore(checkpoint, learner.model, learner.optimiser))
+        _log.info("resuming after step %d", outcome.steps)
+    if workers is None:
+        workers = _GPU_WORKERS if pick_device().type == "cuda" else 0  # on a CPU, no core is idle
+    steps = range(outcome.steps, schedule.steps)
+    batches = prefetch(batch_of, (draw for step in steps for draw in learner.draws(step)), workers)
+    due_s = time.monotonic() + _CHECKPOINT_EVERY_S
+    with closing(batches), Progress(schedule, outcome.steps, logs, checkpoint, identity) as progress:
+        for step in steps:
+            loss, gradient_norm = learner.learn(step, batches)
+            outcome.steps, measured = step + 1, None
+            outcome.loss += (loss - outcome.loss) / min(outcome.steps, 100)
+            last = outcome.steps == schedule.steps
+            if held_out and (last or outcome.steps % schedule.held_out_every_steps == 0):
+                outcome.held_out_loss = measured = learner.held_out_loss(batch_of)
+            progress.show(outcome.steps, loss, gradient_norm, str(outcome), measured)
+            if last or total([time.monotonic() > due_s])[0]:
+                began_s = time.monotonic()
+                save(checkpoint, learner.model, learner.optimiser, identity, asdict(outcome))
+                due_s = began_s + max(_CHECKPOINT_EVERY_S, (time.monotonic() - began_s) / _MAX_SHARE_SAVING)
+    if learner.model is not model:
+        with torch.no_grad():
+            for own, shared in zip(changing(model).values(), changing(learner.model).values(), strict=True):
+                own.copy_(whole(shared))
+    learner.optimiser.zero_grad()
+    return outcome
+
+
+class _Objective(nn.Module):
+    """DDP and FSDP act on a call to `forward`, and a model's loss may be any other method."""
+
+    def __init__(self, model: nn.Module, loss_of: Callable[[Any, Batch], Tensor]) -> None:
+        super().__init__()
+        self.model, self._loss_of = model, loss_of
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._loss_of(self.model, batch)
+
+
+class _Learner:
+    """This process's share of each step."""
+
+    def __init__(self, model: nn.Module, loss_of: Callable[[Any, Batch], Tensor], schedule: Schedule) -> None:
+        self._schedule, self._device, self._dtype = schedule, pick_device(), compute_dtype(schedule)
+        self._passes = _passes(model, schedule)
+        for weight in model.parameters():
+            if weight.requires_grad:
+                weight.data = weight.data.float()  # bfloat16 would round most updates away
+        self._objective, self._unsynchronised = _spread(_Objective(model, loss_of))
+        self.model: nn.Module = getattr(self._objective, "module", self._objective).get_submodule("model")
+        self._trained = [weight for weight in self.model.parameters() if weight.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": [weight for weight in self._trained if weight.ndim > 1]},
+            {"params": [weight for weight in self._trained if weight.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimiser = torch.optim.AdamW(
+            groups, betas=schedule.betas, weight_decay=schedule.weight_decay, fused=True
+        )
+
+    def draws(self, step: int, held_out: bool = False) -> list[Draw]:
+        """They depend on the seed and the step alone, so resuming changes nothing."""
+        return [Draw((self._schedule.seed, step), rows, held_out) for rows in self._passes]
+
+    def learn(self, step: int, batches: Iterator[Batch]) -> tuple[float, float]:
+        """The whole batch's loss, and its gradient's norm."""
+        draws = self.draws(step)
+        parts = list(zip(draws, islice(batches, len(draws)), strict=True))
+        (weight,) = total([sum(_weight(*part) for part in parts)])
+        self.optimiser.zero_grad()
+        losses = []
+        for draw, batch in parts:
+            with nullcontext() if draw is draws[-1] else self._unsynchronised():
+                loss = self._summed_loss(draw, batch) / weight
+                (loss * process_count()).backward()  # the processes' gradients are averaged
+            losses.append(loss.detach())
+        (mean,) = total([float(sum(losses))])
+        norm = float(whole(nn.utils.clip_grad_norm_(self._trained, self._schedule.max_gradient_norm)))
+        for name, value in (("loss", mean), ("gradient", norm)):
+            if not math.isfinite(value):
+                raise KemoError(f"the {name} became {value} at step {step}; lower learning_rate")
+        for group in self.optimiser.param_groups:
+            group["lr"] = self._schedule.rate_at(step)
+        self.optimiser.step()
+        return mean, norm
+
+    def held_out_loss(self, batch_of: Callable[[Draw], Batch]) -> float:
+        """On the same samples and noise every time."""
+        loss = weight = 0.0
+        with torch.no_grad(), _evaluating(self.model):
+            for index in range(self._schedule.held_out_batches):
+                for draw in self.draws(index, held_out=True):
+                    batch = batch_of(draw)
+                    loss, weight = loss + float(self._summed_loss(draw, batch)), weight + _weight(draw, batch)
+        loss, weight = total([loss, weight])
+        return loss / weight
+
+    def _summed_loss(self, draw: Draw, batch: Batch) -> Tensor:
+        torch.manual_seed(draw.seed)
+        tensors = to_tensors(batch, self._device)
+        weights = tensors.get("weights", 1.0)
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
+            losses = self._objective(tensors)
+        if losses.shape != (draw.size,):
+            raise ValueError(f"expected a loss for each of {draw.size} samples, not {tuple(losses.shape)}")
+        return (losses.float() * weights).sum()
+
+
+def _weight(draw: Draw, batch: Batch) -> float:
+    return float(batch["weights"].sum()) if "weights" in batch else draw.size
+
+
+def _passes(model: nn.Module, schedule: Schedule) -> list[range]:
+    """This process's rows of a batch, in the parts that it computes at once."""
+    rows, processes = range(schedule.batch_size), process_count()
+    if len(rows) % processes:
+        raise KemoError(f"batch_size {len(rows)} cannot be shared evenly between {processes} processes")
+    # Batch normalisation would learn something else from a share, so then each process computes them all.
+    if not any(
+        isinstance(part, nn.modules.batchnorm._BatchNorm) and part.training for part in model.modules()
+    ):
+        share = len(rows) // processes
+        rows = rows[process_index() * share :][:share]
+    most = schedule.micro_batch_size or len(rows)
+    return [rows[start : start + most] for start in range(0, len(rows), most)]
+
+
+def _spread(objective: nn.Module) -> tuple[nn.Module, Callable[[], Any]]:
+    """As the launcher asks; and a context for passes whose gradients need not be exchanged yet."""
+    device = pick_device()
+    if process_count() == 1:
+        return objective.to(device), nullcontext
+    if parse_flag_from_env("ACCELERATE_USE_FSDP"):
+        return sharded_twin(objective, device), nullcontext  # keeping whole gradients would undo the saving
+    # pi0.5's last language layer has weights that no action depends on.
+    replica = nn.parallel.DistributedDataParallel(
+        objective.to(device), find_unused_parameters=True, gradient_as_bucket_view=True
+    )
+    return replica, replica.no_sync
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    modes = {module: module.training for module in model.modules()}  # frozen parts are not training
+    model.eval()
+    yield
+    for module, training in modes.items():
+        module.training = training
 
 
 def _keep_freed_memory() -> None:
@@ -41,96 +235,3 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that it takes
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
-
-
-def optimise(
-    model: nn.Module,
-    loss_of: Callable[[np.random.Generator], Tensor],
-    schedule: Schedule,
-    checkpoint: Path,
-    identity: dict[str, object],
-) -> None:
-    """Train `model` in place. `identity` is what must be unchanged for `checkpoint` to be resumed.
-
-    Each step's randomness comes from the seed and the step alone, so resuming changes nothing.
-    """
-    _keep_freed_memory()
-    torch.set_flush_denormal(True)  # late in a run they slow the CPU
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [parameter for parameter in trained if parameter.ndim > 1]},
-        {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True)
-    first = _restore(model, optimiser, checkpoint) if check_resumable(checkpoint, identity) else 0
-    device, saved_s, mean_loss = trained[0].device, time.monotonic(), math.nan
-    progress = tqdm(range(first, schedule.steps), "training", schedule.steps, initial=first, mininterval=2.0)
-    for step in progress:
-        rng = np.random.default_rng([schedule.seed, step])
-        torch.manual_seed(int(rng.integers(2**62)))
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
-            loss = loss_of(rng)
-        if not math.isfinite(value := loss.item()):
-            raise KemoError(f"the loss became {value} at step {step}; lower learning_rate")
-        optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        nn.utils.clip_grad_norm_(trained, 1.0, foreach=True)
-        for group in optimiser.param_groups:
-            group["lr"] = schedule.rate_at(step)
-        optimiser.step()
-        mean_loss = value if step == first else 0.99 * mean_loss + 0.01 * value
-        progress.set_postfix_str(f"loss {mean_loss:.4f}", refresh=False)
-        if step + 1 == schedule.steps or time.monotonic() - saved_s > _CHECKPOINT_EVERY_S:
-            _save(model, optimiser, checkpoint, step + 1, identity)
-            saved_s = time.monotonic()
-
-
-def check_resumable(checkpoint: Path, identity: dict[str, object]) -> bool:
-    """Whether there is a checkpoint. One from a different run is an error."""
-    if not checkpoint.exists():
-        return False
-    try:
-        with safe_open(checkpoint, "pt") as file:
-            metadata = file.metadata()
-        saved = _flat(json.loads(metadata["identity"]))
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-        raise FileError(checkpoint, "is damaged; delete it to start again") from error
-    if metadata.get("format_version", _FORMAT_VERSION) != _FORMAT_VERSION:
-        raise FileError(checkpoint, "was written by another release of kemo_ros; choose a new folder")
-    wanted = _flat(json.loads(json.dumps(identity)))
-    for key in (*wanted, *saved):
-        if saved.get(key) != wanted.get(key):
-            cause = f"was trained with {key} {saved.get(key)}, not {wanted.get(key)}; choose a new folder"
-            raise FileError(checkpoint, cause)
-    return True
-
-
-def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys as `outer.inner`, so that a message can name the one that differs."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
-
-
-def _save(
-    model: nn.Module, optimiser: torch.optim.Optimizer, path: Path, step: int, identity: dict[str, object]
-) -> None:
-    metadata = {"format_version": _FORMAT_VERSION, "step": str(step), "identity": json.dumps(identity)}
-    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-    for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"optimiser/{index}/{name}": tensor for name, tensor in state.items()}
-    with staged(path) as draft:
-        draft.write_bytes(save({name: tensor.contiguous() for name, tensor in tensors.items()}, metadata))
-
-
-def _restore(model: nn.Module, optimiser: torch.optim.Optimizer, path: Path) -> int:
-    state: dict[int, dict[str, Tensor]] = {}
-    with safe_open(path, "pt") as file:
-        model.load_state_dict({name: file.get_tensor(f"model/{name}") for name in model.state_dict()})
-        for key in file.keys():  # noqa: SIM118 (not a dict)
-            if key.startswith("optimiser/"):
-                _, index, name = key.split("/")
-                state.setdefault(int(index), {})[name] = file.get_tensor(key)
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-        return int(file.metadata()["step"])

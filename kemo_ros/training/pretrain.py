@@ -4,7 +4,6 @@ Simulator state supervises the encoder here, as web data does SigLIP's. No polic
 """
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from kemo_ros.files import resumable, staged
+from kemo_ros.files import staged
 from kemo_ros.images import fit_square
 from kemo_ros.policy.vision import GRID, IMAGE_PX, WIDTH, CompactEncoder
 from kemo_ros.robot import Robot
@@ -23,7 +22,11 @@ from kemo_ros.sim.arm import SIDES
 from kemo_ros.sim.lockstep import play_expert
 from kemo_ros.sim.render import Poses
 from kemo_ros.sim.task import PRETRAINING, Task, find_task
-from kemo_ros.training.optimise import check_resumable, optimise, pick_device
+from kemo_ros.training.batches import Batch
+from kemo_ros.training.checkpoint import check_resumable
+from kemo_ros.training.draw import Draw
+from kemo_ros.training.optimise import optimise
+from kemo_ros.training.processes import is_main, workplace
 from kemo_ros.training.schedule import Schedule
 
 _JITTER_M = 0.015
@@ -94,26 +97,22 @@ def pretrain(task_name: str, out: Path, episodes: int, schedule: Schedule) -> No
     """Train or resume, then write the weights that `kemo train --encoder` takes."""
     task = find_task(task_name)(Robot.load())
     identity: dict[str, object] = {"task": task_name, "episodes": episodes, **schedule.model_dump()}
-    with resumable(out, "pretraining") as work:
+    with workplace(out, "pretraining") as work:
         checkpoint = work / "encoder.safetensors"
         check_resumable(checkpoint, identity)  # before the wait for the scenes
-        model, loss_of = _objective(task, episodes, schedule)
-        optimise(model, loss_of, schedule, checkpoint, identity)
-        weights = {f"encoder.{name}": tensor for name, tensor in model.encoder.state_dict().items()}
-        with staged(out / WEIGHTS) as draft:
-            draft.write_bytes(save(weights))
+        torch.manual_seed(schedule.seed)
+        scenes, model = _Scenes(task, episodes), _Probes(task)
 
+        def batch_of(draw: Draw) -> Batch:
+            parts = zip(*map(scenes.draw, draw.generators()), strict=True)
+            return dict(zip(("images", "places", "near"), map(np.array, parts), strict=True))
 
-def _objective(
-    task: Task, episodes: int, schedule: Schedule
-) -> tuple[_Probes, Callable[[np.random.Generator], Tensor]]:
-    torch.manual_seed(schedule.seed)
-    device = pick_device()
-    scenes, model = _Scenes(task, episodes), _Probes(task).to(device)
+        def loss_of(model: _Probes, batch: Batch) -> Tensor:
+            return model(**batch).expand(len(batch["images"]))
 
-    def loss_of(rng: np.random.Generator) -> Tensor:
-        batch = zip(*(scenes.draw(rng) for _ in range(schedule.batch_size)), strict=True)
-        loss: Tensor = model(*(torch.from_numpy(np.array(part)).to(device, torch.float32) for part in batch))
-        return loss
-
-    return model, loss_of
+        # No workers: the scenes share one simulated world.
+        optimise(model, batch_of, loss_of, schedule, checkpoint, identity, workers=0)
+        if is_main():
+            weights = {f"encoder.{name}": tensor for name, tensor in model.encoder.state_dict().items()}
+            with staged(out / WEIGHTS) as draft:
+                draft.write_bytes(save(weights))

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,18 +17,22 @@ from torch import Tensor
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.errors import FileError
 from kemo_ros.events.settings import to_steps
-from kemo_ros.files import resumable
 from kemo_ros.labelling.labels_file import Corrections, read_labels
 from kemo_ros.memory.reader import Reader
 from kemo_ros.policy.compact import CompactPolicy
-from kemo_ros.policy.vision import WIDTH, CompactEncoder
+from kemo_ros.policy.vision import IMAGE_PX, WIDTH, CompactEncoder
 from kemo_ros.runtime.bundle import WEIGHTS
+from kemo_ros.training.batches import Batch
+from kemo_ros.training.checkpoint import check_resumable
 from kemo_ros.training.config import TrainingConfig
 from kemo_ros.training.export import export_bundle, half_weights
 from kemo_ros.training.frame_cache import FrameCache
 from kemo_ros.training.histories import Histories
+from kemo_ros.training.keyframe_cache import cached_keyframes, keyframe_frames
 from kemo_ros.training.keyframes import FrozenEncoder, find_keyframes
-from kemo_ros.training.optimise import check_resumable, optimise, pick_device
+from kemo_ros.training.loader import Loader
+from kemo_ros.training.optimise import Outcome, optimise
+from kemo_ros.training.processes import is_main, pick_device, workplace
 from kemo_ros.training.samples import Samples
 
 _log = logging.getLogger(__name__)
@@ -39,12 +44,14 @@ def train(
     config: TrainingConfig,
     encoder_folder: Path | None = None,
     labels: Path | None = None,
-) -> None:
+    cache: Path | None = None,
+) -> Outcome:
     """Train or resume in `out`, then export there. Without `encoder_folder`, an encoder is learned first.
 
     The keyframes in a `labels` file replace the detector's own, for the episodes that it lists.
+    A `cache` folder is kept, for other runs on the same data to share.
     """
-    samples = Samples(Dataset(dataset_root), config)
+    samples = Samples([Dataset(dataset_root)], config.chunk_s, config.sample_every_s, config.held_out_share)
     corrections = read_labels(labels, samples.dataset, config.detector) if labels else {}
     encoder = _load_encoder(encoder_folder) if encoder_folder else None
     identity = {
@@ -54,11 +61,14 @@ def train(
         **config.model_dump(),
     }
     identity["memory"] = config.memory.spelled_out().model_dump()
-    with resumable(out, "training") as work:
+    with workplace(out, "training") as work:
         check_resumable(work / "policy.safetensors", identity)
-        encoder = encoder or _learn_encoder(samples, config, work, identity)
-        _train_policy(samples, encoder, config, corrections, out, identity)
-        shutil.rmtree(work / "cache")
+        cache = cache or work / "cache"
+        encoder = encoder or _learn_encoder(samples, config, work, cache, identity)
+        outcome = _train_policy(samples, encoder, config, corrections, out, cache, identity)
+        if is_main():
+            shutil.rmtree(work / "cache")
+    return outcome
 
 
 def _train_policy(
@@ -67,8 +77,9 @@ def _train_policy(
     config: TrainingConfig,
     corrections: Corrections,
     out: Path,
+    cache: Path,
     identity: dict[str, object],
-) -> None:
+) -> Outcome:
     dataset, work, device = samples.dataset, out / "training", pick_device()
     policy = _new_policy(samples, config.memory.reader, config.schedule.seed)
     # Rounded as the bundle stores it, so that training sees the tokens that a rollout will.
@@ -81,32 +92,37 @@ def _train_policy(
         tokens = frozen.tokens(images.reshape(-1, *images.shape[2:]))
         return tokens.reshape(*images.shape[:2], *tokens.shape[1:]).astype(np.float16)
 
-    detector, keyframes = find_keyframes(dataset, config.detector, frozen, corrections)
-    rows = [
-        span.start + event.step
-        for span, events in zip(samples.spans, keyframes, strict=True)
-        for event in events
-    ]
-    tokens = FrameCache(work / "cache" / f"tokens-{_digest(encoder)}", samples, encode, rows)
-    histories = Histories(samples, keyframes, tokens, config, work)
+    detector, keyframes = cached_keyframes(
+        cache,
+        (samples.fingerprint, _digest(encoder), repr(config.detector), corrections),
+        lambda: find_keyframes(dataset, config.detector, frozen, corrections),
+    )
+    rows = keyframe_frames(samples, keyframes)
+    tokens = FrameCache(
+        cache / f"tokens-{_digest(encoder)}", samples, [*samples.all_frames, *rows], IMAGE_PX, encode
+    )
+    method = config.memory.method()
+    histories = Histories(
+        samples, keyframes, tokens, method, config.keyframe_delay_s, work / "cache" / "memory"
+    )
     if histories.empty and not rows:
         _log.warning("the detector found no keyframes, so this model will not learn to use its memory")
-    per_episode = len(rows) / len(dataset.episodes)
+    per_episode = len(rows) / len(samples.spans)
     _log.info(
         "%d samples, %.1f keyframes an episode, training on %s", len(samples.frames), per_episode, device
     )
-
-    def loss_of(rng: np.random.Generator) -> Tensor:
-        frames = rng.choice(samples.frames, config.schedule.batch_size)
-        batch = _tensors(
-            {"tokens": tokens[frames], "weights": histories.weights[frames], **samples.batch(frames)}
-        )
-        weights = batch.pop("weights")
-        return (
-            weights * policy.loss(memory=_tensors(histories.at(frames, rng)), **batch)
-        ).sum() / weights.sum()
-
-    optimise(policy, loss_of, config.schedule, work / "policy.safetensors", identity)
+    outcome = optimise(
+        policy,
+        Loader(samples, histories, tokens=tokens),
+        lambda policy, batch: _loss(policy, batch["tokens"], batch),
+        config.schedule,
+        work / "policy.safetensors",
+        identity,
+        held_out=len(samples.held_out_frames) > 0,
+        logs=config.logs,
+    )
+    if not is_main():
+        return outcome
     export_bundle(
         policy,
         histories.empty,
@@ -124,31 +140,32 @@ def _train_policy(
         memory=config.memory.spelled_out(),
         provenance={
             "kemo_ros": version("kemo_ros"),
-            "instructions": sorted({episode.instruction for episode in dataset.episodes}),
-            "episodes": len(dataset.episodes),
+            "instructions": samples.instructions,
+            "episodes": len(samples.spans),
             "frames": len(samples.joints),
             "training": identity,
+            "outcome": asdict(outcome),
         },
     )
+    return outcome
 
 
 def _learn_encoder(
-    samples: Samples, config: TrainingConfig, work: Path, identity: dict[str, object]
+    samples: Samples, config: TrainingConfig, work: Path, cache: Path, identity: dict[str, object]
 ) -> CompactEncoder:
     """Train a whole policy with no memory, and keep its encoder."""
     _log.info("no encoder given: learning one from the dataset first")
     checkpoint, schedule = work / "encoder.safetensors", config.encoder_schedule
     check_resumable(checkpoint, identity)
     policy = _new_policy(samples, lambda _: Reader(), schedule.seed)
-    images = FrameCache(work / "cache" / "images", samples, lambda images: images)
+    images = FrameCache(cache / "images", samples, samples.all_frames, IMAGE_PX, lambda images: images)
 
-    def loss_of(rng: np.random.Generator) -> Tensor:
-        frames = rng.choice(samples.frames, schedule.batch_size)
-        batch = _tensors({"images": images[frames], **samples.batch(frames)})
-        tokens = policy.encoder(batch.pop("images").flatten(0, 1)).unflatten(0, (len(frames), -1))
-        return policy.loss(tokens, memory={}, **batch).mean()
+    def loss_of(policy: CompactPolicy, batch: Batch) -> Tensor:
+        tokens = policy.encoder(batch["images"].flatten(0, 1)).unflatten(0, batch["images"].shape[:2])
+        return _loss(policy, tokens, batch)
 
-    optimise(policy, loss_of, schedule, checkpoint, identity)
+    loader, held_out = Loader(samples, images=images), len(samples.held_out_frames) > 0
+    optimise(policy, loader, loss_of, schedule, checkpoint, identity, held_out=held_out, logs=config.logs)
     return policy.encoder
 
 
@@ -177,5 +194,5 @@ def _digest(encoder: CompactEncoder) -> str:
     return hashlib.sha256(save(half_weights(encoder))).hexdigest()[:16]
 
 
-def _tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-    return {name: torch.from_numpy(array).to(pick_device()).float() for name, array in arrays.items()}
+def _loss(policy: CompactPolicy, tokens: Tensor, batch: Batch) -> Tensor:
+    return policy.loss(tokens, batch["joints"], batch["memory"], batch["actions"], batch["valid"])

@@ -60,10 +60,10 @@ def test_interrupted_training_resumes_to_the_same_weights(tiny, tmp_path, monkey
         save(*arguments)
         raise KeyboardInterrupt
 
-    save, command = optimise._save, ("train", tiny.demos, "--out", tmp_path, "--config", tiny.config)
+    save, command = optimise.save, ("train", tiny.demos, "--out", tmp_path, "--config", tiny.config)
     with monkeypatch.context() as patch:
         patch.setattr(optimise, "_CHECKPOINT_EVERY_S", -1.0)
-        patch.setattr(optimise, "_save", save_then_interrupt)
+        patch.setattr(optimise, "save", save_then_interrupt)
         # After each of the encoder's two steps, and after the policy's first.
         assert [kemo(*command) for _ in range(3)] == [130] * 3
     assert not (tmp_path / WEIGHTS).exists()
