@@ -4,15 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kemo_ros.control.chunk import Chunk
+from kemo_ros.control.chunk import BLEND_S, MAX_CHUNK_AGE_S, Chunk, Fade
 from kemo_ros.control.limiter import Limiter
 from kemo_ros.control.teleop import SLOW_SPEED
 from kemo_ros.errors import KemoError
 from kemo_ros.robot import Robot, by_name, is_gripper
 
-BLEND_S = 0.12
-# An observation older than this no longer describes the scene.
-MAX_CHUNK_AGE_S = 0.5
 _MAX_CHUNK_LEAD_S = 0.1
 # After a stall, resume from where the arm is instead of leaping to where it would have been.
 MAX_TICK_PERIODS = 3
@@ -28,7 +25,7 @@ class Controller:
         self._max_tick_s = MAX_TICK_PERIODS / robot.control_rate_hz
         self._now_s = now_s
         self._chunk: Chunk | None = None
-        self._outgoing: Chunk | None = None
+        self._fade: Fade | None = None
         self._goal: tuple[np.ndarray, float] | None = None  # a pose, and the speed to approach it at
         self.starved_ticks = 0
 
@@ -52,12 +49,12 @@ class Controller:
     def submit(self, chunk: Chunk, joint_names: Sequence[str], blend_s: float = BLEND_S) -> None:
         """Fade to `chunk` over `blend_s`, or raise KemoError and leave the current one playing."""
         chunk = self._checked(chunk, joint_names)
-        self._outgoing = self._course(blend_s) if blend_s else None
+        self._fade = self._fade_to(chunk, blend_s) if blend_s else None
         self._chunk, self._goal = chunk, None
 
     def hold(self) -> None:
         """Forget every target: brake, then stay."""
-        self._chunk = self._outgoing = self._goal = None
+        self._chunk = self._fade = self._goal = None
 
     def approach(self, pose: np.ndarray, speed: float) -> None:
         self.hold()
@@ -78,29 +75,18 @@ class Controller:
             pose, speed = self._goal
             self._limiter.follow(pose, pose, dt_s, speed)
         elif self._chunk is not None and now_s <= self._chunk.end_s:
-            before, after = (self._target(self._chunk, time_s) for time_s in (now_s - dt_s, now_s))
+            before, after = map((self._fade or self._chunk).at, (now_s - dt_s, now_s))
             self._limiter.follow(before, after, dt_s, self._speed)
         else:
             self.starved_ticks += self._chunk is not None
             self._limiter.brake(dt_s)
         return self.command
 
-    def _course(self, duration_s: float) -> Chunk:
-        """Where the targets were about to go, any unfinished fade included."""
-        times_s = self._now_s + np.linspace(0.0, duration_s, 5)
+    def _fade_to(self, chunk: Chunk, blend_s: float) -> Fade:
+        """From where the targets were about to go, any unfinished fade included."""
         if self._chunk is None or self._now_s > self._chunk.end_s:
-            rows = [self.command] * len(times_s)
-        else:
-            rows = [self._target(self._chunk, time_s) for time_s in times_s]
-        return Chunk(self._now_s, duration_s / (len(rows) - 1), np.array(rows))
-
-    def _target(self, chunk: Chunk, time_s: float) -> np.ndarray:
-        target, outgoing = chunk.at(time_s), self._outgoing
-        if outgoing is None or time_s >= outgoing.end_s:
-            return target
-        progress = max(time_s - outgoing.start_s, 0.0) / (outgoing.end_s - outgoing.start_s)
-        before = outgoing.at(time_s)
-        return np.asarray(before + progress * progress * (3 - 2 * progress) * (target - before))
+            return Fade.between(lambda _: self.command, self._now_s, chunk, self._now_s, blend_s)
+        return Fade.between((self._fade or self._chunk).at, self._chunk.end_s, chunk, self._now_s, blend_s)
 
     def _checked(self, chunk: Chunk, joint_names: Sequence[str]) -> Chunk:
         wanted = self._robot.joint_names
@@ -114,7 +100,7 @@ class Controller:
         age_s = self._now_s - chunk.start_s
         if age_s > MAX_CHUNK_AGE_S or chunk.end_s <= self._now_s:
             raise KemoError(f"stale: its observation is {age_s:.2f} s old")
-        if age_s < -_MAX_CHUNK_LEAD_S:
+        if age_s < -_MAX_CHUNK_LEAD_S - chunk.period_s:
             raise KemoError(f"stamped {-age_s:.2f} s in the future")
         if self._chunk is not None and chunk.start_s <= self._chunk.start_s:
             raise KemoError("stale: no newer than the chunk being played")

@@ -12,6 +12,7 @@ _HIDDEN = 320
 _GLANCES = 2  # learned attention maps per camera, beside the plain mean
 _DENOISING_STEPS = 4
 _NOISE_DRAWS = 2  # per observation in training, as the context costs far more than the denoiser
+_SHARE_AT_REST = 0.2
 
 
 class _Block(nn.Sequential):
@@ -27,8 +28,10 @@ class _Block(nn.Sequential):
 class CompactPolicy(nn.Module):
     """Joints and actions are normalised. Flow time runs from 1, pure noise, to 0."""
 
-    def __init__(self, reader: Reader, cameras: int, joints: int, rows: int) -> None:
+    def __init__(self, reader: Reader, cameras: int, joints: int, rows: int, delay_rows: int = 0) -> None:
+        """With `delay_rows`, it learns to continue up to that many committed rows: training-time chunking."""
         super().__init__()
+        self._delay_rows = delay_rows
         self.encoder = CompactEncoder()
         self.reader = reader
         self.glance = nn.Linear(WIDTH, _GLANCES)
@@ -38,14 +41,33 @@ class CompactPolicy(nn.Module):
         self.from_noisy = nn.Linear(rows * joints, _HIDDEN, bias=False)
         self.from_time = nn.Linear(2, _HIDDEN)
         self.denoiser = nn.Sequential(_Block(), _Block(), nn.Linear(_HIDDEN, rows * joints))
+        if delay_rows:
+            self.from_prefix = nn.Linear(delay_rows * (joints + 1), _HIDDEN, bias=False)
 
-    def forward(self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], noise: Tensor) -> Tensor:
-        """Integrate `noise` (batch, rows, joints) into an action chunk."""
+    def forward(
+        self,
+        tokens: Tensor,
+        joints: Tensor,
+        memory: Mapping[str, Tensor],
+        noise: Tensor,
+        prefix: tuple[Tensor, Tensor] | None = None,
+    ) -> Tensor:
+        """Integrate `noise` (batch, rows, joints) into an action chunk.
+
+        `prefix` is the actions to continue and their weights (batch, rows), as `policy.prefix` makes them.
+        """
         context, actions = self._context(tokens, joints, memory), noise
+        if prefix and self._delay_rows:
+            prefix = prefix[0], (prefix[1] >= 1).float()
+            context = context + self._committed(*prefix)
         for remaining in range(_DENOISING_STEPS, 0, -1):
             time = torch.full_like(joints[:, :1], remaining / _DENOISING_STEPS)
+            clean = self._clean(context, actions, time)
+            if prefix:
+                # Inpainting: the next step sees the prefix in its input, and draws the free rows to match.
+                clean = clean + prefix[1][..., None] * (prefix[0] - clean)
             # An Euler step along the velocity (actions - clean) / time.
-            actions = actions + (self._clean(context, actions, time) - actions) / remaining
+            actions = actions + (clean - actions) / remaining
         return actions
 
     def loss(
@@ -54,6 +76,12 @@ class CompactPolicy(nn.Module):
         """Flow-matching loss per sample, over the rows that `valid` (batch, rows) marks."""
         context = self._context(tokens, joints, memory).repeat(_NOISE_DRAWS, 1)
         actions, valid = actions.repeat(_NOISE_DRAWS, 1, 1), valid.repeat(_NOISE_DRAWS, 1)
+        if self._delay_rows:
+            delays = torch.randint(self._delay_rows + 1, (len(actions), 1), device=actions.device)
+            # Every episode, and every resumption, starts with nothing committed.
+            delays = delays * (torch.rand(delays.shape, device=actions.device) > _SHARE_AT_REST)
+            committed = (torch.arange(actions.shape[1], device=actions.device) < delays).float()
+            context, valid = context + self._committed(actions, committed), valid * (1 - committed)
         earliest = 0.8 / _DENOISING_STEPS
         time = earliest + (1 - earliest) * torch.rand(len(actions), 1, device=actions.device)
         noisy = torch.lerp(actions, torch.randn_like(actions), time[:, :, None])
@@ -66,6 +94,10 @@ class CompactPolicy(nn.Module):
         glances = self.glance(tokens).transpose(-1, -2).softmax(-1) @ tokens
         seen = torch.cat([tokens.mean(2, keepdim=True), glances], 2).flatten(1)
         return self.trunk(self.from_images(seen).float() + self.from_joints(joints))
+
+    def _committed(self, actions: Tensor, mask: Tensor) -> Tensor:
+        rows = torch.cat([actions, torch.ones_like(actions[..., :1])], -1) * mask[..., None]
+        return self.from_prefix(rows[:, : self._delay_rows].flatten(1))
 
     def _clean(self, context: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
         """Predicting the chunk itself, not the velocity, spares the network from carrying the noise."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kemo_ros.memory.method import Recall
+from kemo_ros.policy.prefix import prefix_of
 from kemo_ros.runtime.bundle import POLICY_GRAPH, Bundle
 from kemo_ros.runtime.encoder import Images
 from kemo_ros.runtime.engine import Engine
@@ -25,6 +26,7 @@ class CompactRuntime(Policy):
             "tokens": self.tokens(observation.images),
             "joints": normalisation.joints(joints),
             "noise": rng.standard_normal((self.manifest.chunk_rows, len(joints)), np.float32),
+            **self._prefix(observation),
             **recall.arrays,
         }
         batch = {name: array[None] for name, array in inputs.items()}
@@ -34,3 +36,14 @@ class CompactRuntime(Policy):
             outputs.get("attention", np.zeros(0))[: len(recall.keyframe_ids)],
             float(outputs.get("gate", 0.0)),
         )
+
+    def _prefix(self, observation: Observation) -> dict[str, np.ndarray]:
+        rows, joints = self.manifest.chunk_rows, observation.joints
+        leftover = observation.leftover
+        if leftover is None:
+            prefix, weights = np.zeros((rows, len(joints)), np.float32), np.zeros(rows, np.float32)
+        else:
+            positions, weights = prefix_of(leftover, observation.delay_steps, rows)
+            # Actions are offsets from the observed joints, which have moved since these rows were planned.
+            prefix = self.manifest.normalisation.actions(positions, joints)
+        return {"prefix": prefix, "prefix_weights": weights}

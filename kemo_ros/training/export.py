@@ -42,10 +42,12 @@ class _PolicyGraph(nn.Module):
         super().__init__()
         self.policy, self._memory_names = policy, memory_names
 
-    def forward(self, tokens: Tensor, joints: Tensor, noise: Tensor, *arrays: Tensor) -> dict[str, Tensor]:
+    def forward(
+        self, tokens: Tensor, joints: Tensor, noise: Tensor, prefix: Tensor, weights: Tensor, *arrays: Tensor
+    ) -> dict[str, Tensor]:
         memory = dict(zip(self._memory_names, arrays, strict=True))
         return {
-            "actions": self.policy(tokens, joints, memory, noise),
+            "actions": self.policy(tokens, joints, memory, noise, (prefix, weights)),
             **self.policy.reader.explain(tokens, memory),
         }
 
@@ -69,6 +71,8 @@ def export_bundle(
         "tokens": torch.zeros(1, cameras, GRID * GRID, WIDTH),
         "joints": torch.zeros(1, joints),
         "noise": torch.zeros(1, fields["chunk_rows"], joints),
+        "prefix": torch.zeros(1, fields["chunk_rows"], joints),
+        "prefix_weights": torch.zeros(1, fields["chunk_rows"]),
         **{name: torch.tensor(array)[None] for name, array in empty_memory.items()},
     }
     images = {"images": torch.zeros(2, IMAGE_PX, IMAGE_PX, 3, dtype=torch.uint8)}
