@@ -14,7 +14,6 @@ from kemo_ros.errors import unknown
 from kemo_ros.events.detector import Frame
 from kemo_ros.settings import Settings
 
-
 # The array of this name is (cameras, slots, tokens, width), and its slots depend on nothing but the frames
 # in `Recall.keyframe_ids`, the last repeated. Training relies on that to store each frame once.
 BANK = "bank"
@@ -55,6 +54,7 @@ class Method(Settings):
 
     # Whether it wants steps after the first. A caller that cannot supply them must refuse the method.
     takes_steps: ClassVar[bool] = False
+    takes_joints: ClassVar[bool] = False  # whether it reads the joints that come with a frame
 
     keyframe_weight: PositiveFloat = 1.0  # in the loss, of samples near one of the detector's keyframes
     keyframe_reach_s: NonNegativeFloat = 0.1
@@ -74,7 +74,7 @@ class Method(Settings):
     def histories(
         self, keyframes: Sequence[Arrival], spare: np.ndarray, rate_hz: float, rng: np.random.Generator
     ) -> list[Sequence[Arrival]]:
-        """The versions of an episode's keyframes that training draws from. They may add `spare` steps."""
+        """Versions of an episode's keyframes to train on, as many for each. They may add `spare` steps."""
         return [keyframes]
 
     def loss_weights(self, frames: int, keyframe_steps: Sequence[int], rate_hz: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -20,6 +20,8 @@ _CLEAN_HISTORIES = 3
 
 
 class Auto(Method):
+    takes_joints: ClassVar[bool] = True
+
     slots: int | None = Field(default=None, ge=3, le=_MAX_SLOTS)  # None: as the demonstrations need
     grid: PositiveInt = Field(default=2, le=16)  # an entry keeps grid x grid tokens per camera
     mishap_chance: float = Field(default=0.08, ge=0, le=0.5)
