@@ -32,6 +32,12 @@ class Options(Settings):
     seed: int = Field(0, ge=0, lt=_LIMIT, description="first simulated scene, and the policy's noise")
     video: _Path = Field(None, description="write the cameras and keyframes to this new MP4 file")
     out: _Path = Field(None, description="record into this dataset, creating or resuming it")
+    stages: str = Field(
+        "",
+        max_length=4000,
+        description="score a real robot by key: the stages' names with commas, or a count",
+    )
+    report: _Path = Field(None, description="add the scores to this folder's report, creating or resuming it")
     speed: float | None = Field(
         None,
         gt=0,
@@ -70,7 +76,7 @@ class Options(Settings):
 _SHARED = ("namespace", "network")
 _ROBOT = ("robot", "instruction", "task", "episodes", "seconds", "seed", "out")
 NAMES: dict[Mode, tuple[str, ...]] = {
-    "rollout": (*_ROBOT, "model", "engine", "speed", "other_cameras", "video", *_SHARED),
+    "rollout": (*_ROBOT, "model", "engine", "speed", "other_cameras", "video", "stages", "report", *_SHARED),
     "record": (*_ROBOT, "home_between", *_SHARED),
     "replay": ("dataset", "episode", "detector", "no_vision", "engine", "real_time", "video", *_SHARED),
 }
