@@ -21,6 +21,11 @@ endforeach()
 file(GLOB messages RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS msg/*.msg)
 rosidl_generate_interfaces(kemo_ros ${messages} DEPENDENCIES ${message_dependencies})
 
+# CMake refuses to export the headers of a Python that lives in the source tree, as .venv-lerobot's does.
+get_property(directories TARGET kemo_ros__rosidl_generator_py PROPERTY INTERFACE_INCLUDE_DIRECTORIES)
+list(TRANSFORM directories REPLACE "^/.*" "$<BUILD_INTERFACE:\\0>")
+set_property(TARGET kemo_ros__rosidl_generator_py PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${directories})
+
 # The message generator has already claimed ament_python_install_package(kemo_ros).
 # The exclusions are what an editable pip install leaves in the source tree.
 install(DIRECTORY kemo_ros/ DESTINATION "${PYTHON_INSTALL_DIR}/kemo_ros"
