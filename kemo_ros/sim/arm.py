@@ -4,6 +4,7 @@ Link lengths and joint ranges are those of i2rt's MIT-licensed YAM description.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,9 +19,10 @@ _FOREARM_M = (0.245, 0.06)  # forward, up
 _TOOL_M = 0.074 + 0.0356 + 0.1347  # wrist pitch axis to the point between the fingers
 
 
-def arm_joints(arm: int, tool_m: np.ndarray) -> list[float]:
+def arm_joints(arm: int, tool_m: Sequence[float] | np.ndarray) -> list[float]:
     """The six angles that put the tool at `tool_m`, pointing down, its fingers closing along y."""
-    x, y, z = (tool_m - BASES_M[arm]).tolist()
+    base_x, base_y, base_z = BASES_M[arm].tolist()
+    x, y, z = tool_m[0] - base_x, tool_m[1] - base_y, tool_m[2] - base_z
     yaw = math.atan2(y, x)
     reach, rise = math.hypot(x, y) - _SHOULDER_M[0], z + _TOOL_M - _SHOULDER_M[1]
     upper, fore, span = _UPPER_ARM_M, math.hypot(*_FOREARM_M), math.hypot(reach, rise)
@@ -36,7 +38,7 @@ def _finger_xml(side: str, name: str, sign: int) -> str:
     return f"""
     <body name="{side}_{name}" pos="0.1347 0 0" gravcomp="1">
       <joint name="{side}_{name}" type="slide" axis="0 {sign} 0" range="0 {FINGER_TRAVEL_M}" armature="0.3"/>
-      <geom class="finger" pos="-0.025 {sign * 0.005} 0" size="0.038 0.005 0.016"/>
+      <geom name="{side}_{name}" class="finger" pos="-0.025 {sign * 0.005} 0" size="0.038 0.005 0.016"/>
     </body>"""
 
 

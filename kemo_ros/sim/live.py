@@ -17,7 +17,7 @@ class LiveTask:
 
     def reset(self, seed: int) -> None:
         rng = self.task.reset(seed, DEMONSTRATION if self._demonstrating else EVALUATION)
-        expert = Expert(self.task.world, rng, shoves=False)
+        expert = Expert(self.task.world, rng, shoves=False, pace=self.task.pace)
         self._script: Iterator[np.ndarray] = (expert.targets() for _ in self.task.demonstrate(expert))
         self._before = self._target = self.task.world.joints
         self.steps = 0

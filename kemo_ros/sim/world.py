@@ -1,11 +1,14 @@
 """Two arms at a table, with a task's props, stepped in MuJoCo."""
 
+import math
+
 import mujoco
 import numpy as np
 
 from kemo_ros.errors import KemoError
 from kemo_ros.robot import Robot
 from kemo_ros.sim import arm
+from kemo_ros.sim.moves import Place
 from kemo_ros.sim.render import Poses, Renderer
 
 JOINT_NAMES = tuple(f"{side}_{joint}" for side in arm.SIDES for joint in arm.JOINTS)
@@ -54,6 +57,17 @@ class World:
         self._renderer = Renderer(self.model)
         self._addresses = [self.model.joint(name).qposadr[0] for name in JOINT_NAMES]
         self._scale = np.tile([1.0] * 6 + [arm.FINGER_TRAVEL_M], len(arm.SIDES))
+        model = self.model
+        # Looking these up by name at every step would cost as much as the physics.
+        self._xpos, self._xmat, self._ctrl = self.data.xpos, self.data.xmat, self.data.ctrl
+        self._bodies = {model.body(body).name: body for body in range(model.nbody)}
+        self._tools = [model.site(f"{side}_tool").id for side in arm.SIDES]
+        self._fingers = np.array(
+            [[model.geom(f"{side}_gripper{twin}").id for twin in ("", "_twin")] for side in arm.SIDES]
+        )
+        self._finger_condim = int(model.geom_condim[self._fingers[0, 0]])
+        bases = [self._bodies[f"{side}_base"] for side in arm.SIDES]
+        self._of_an_arm = np.isin(model.body_rootid[model.geom_bodyid], bases)
 
     @property
     def joints(self) -> np.ndarray:
@@ -74,32 +88,60 @@ class World:
             self.data.mocap_pos[mocap], self.data.mocap_quat[mocap] = pose[:3], pose[3:]
         else:
             self.data.joint(body.jntadr[0]).qpos = pose
+        mujoco.mj_kinematics(self.model, self.data)
 
     def clear(self) -> None:
         mujoco.mj_resetData(self.model, self.data)
+        self.make_slippery(False)
 
     def refresh(self) -> None:
         """Bring positions up to date after `place` or `set_joints`."""
         mujoco.mj_forward(self.model, self.data)
 
     def command(self, joints: np.ndarray) -> None:
-        self.data.ctrl[:] = joints * self._scale
+        np.multiply(joints, self._scale, out=self._ctrl)
 
     def tick(self) -> None:
         mujoco.mj_step(self.model, self.data)
 
-    def position_m(self, prop: str) -> np.ndarray:
-        return np.array(self.data.body(prop).xpos)
+    def make_slippery(self, slippery: bool) -> None:
+        """Take the friction out of the fingers, or put it back."""
+        self.model.geom_condim[self._fingers.ravel()] = 1 if slippery else self._finger_condim
 
-    def upright(self, prop: str) -> bool:
-        return bool(self.data.body(prop).xmat[8] > 0.98)
+    def position_m(self, prop: str) -> np.ndarray:
+        return self._xpos[self._bodies[prop]].copy()
+
+    def tool_m(self, arm: int) -> np.ndarray:
+        return self.data.site_xpos[self._tools[arm]].copy()
+
+    def spot_m(self, place: Place) -> np.ndarray:
+        """Where the origin of a prop goes, to stand on `place`."""
+        return np.array([*(self.position_m(place.body)[:2] + place.aim_m), place.height_m])
+
+    def stands_on(self, prop: str, place: Place, lifted_m: float = 0.003) -> bool:
+        """Whether `prop` is upright on `place`, no more than `lifted_m` off its surface."""
+        body = self._bodies[prop]
+        (x, y, z), (place_x, place_y, _) = (
+            self._xpos[body].tolist(),
+            self._xpos[self._bodies[place.body]].tolist(),
+        )
+        near = math.hypot(x - place_x, y - place_y) < place.within_m and abs(z - place.height_m) < lifted_m
+        return near and bool(self._xmat[body, 8] > 0.98)
+
+    def fallen(self, prop: str) -> bool:
+        return bool(self._xmat[self._bodies[prop], 8] < 0.5) and not self.touched(prop)
 
     def touched(self, prop: str) -> bool:
         """Whether an arm is in contact with `prop`."""
-        roots = self.model.body_rootid[self.model.geom_bodyid[self.data.contact.geom]]
-        bases = [self.model.body(f"{side}_base").id for side in arm.SIDES]
-        pairs = roots[(roots == self.model.body(prop).id).any(axis=1)]
-        return any(root in bases for root in pairs.flat)
+        return bool(self._of_an_arm[self._touching(prop)].any())
+
+    def gripped(self, prop: str) -> bool:
+        """Whether both fingers of one gripper are in contact with `prop`."""
+        return bool(np.isin(self._fingers, self._touching(prop)).all(axis=1).any())
+
+    def _touching(self, prop: str) -> np.ndarray:
+        pairs = self.data.contact.geom
+        return pairs[:, ::-1][self.model.geom_bodyid[pairs] == self._bodies[prop]]
 
     def poses(self) -> Poses:
         return Poses.of(self.data)

@@ -42,7 +42,7 @@ def test_a_cover_beside_or_on_top_of_its_block_does_not_count(task, offset_m):
 
 def test_time_runs_out(task):
     assert not task.score(74.9).done
-    assert task.score(75.0) == Progress(0, "ran out of time at 'cover left'")
+    assert task.score(75.0) == Progress(0, "ran out of time at 'cover left'", timed_out=True)
 
 
 def test_the_way_back_looks_like_the_way_there(task):
