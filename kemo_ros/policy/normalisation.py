@@ -11,6 +11,10 @@ from kemo_ros.settings import Settings
 
 # Dividing by a nearly constant joint's spread would turn its noise into a signal.
 _MIN_SHARE_OF_WIDEST = 0.02
+_MIN_SHARE_OF_OPENING = 0.01
+_MIN_STD = 1e-3
+# No normalised value lies farther out: not a joint that moves once in a dataset, nor one left somewhere new.
+_MAX_STDS = 20.0
 
 
 class Normalisation(Settings):
@@ -25,7 +29,7 @@ class Normalisation(Settings):
     @classmethod
     def fit(cls, joint_names: Sequence[str], joints: np.ndarray, chunks: np.ndarray) -> Self:
         """From observed joints (n, joints) and the chunks that followed (n, rows, joints)."""
-        relative = np.array([not is_gripper(name) for name in joint_names])
+        relative = _arm_joints(joint_names)
         offsets = (chunks - (joints * relative)[:, None]).reshape(-1, len(relative))
         return cls(
             relative=relative.tolist(),
@@ -36,7 +40,7 @@ class Normalisation(Settings):
         )
 
     def joints(self, joints: np.ndarray) -> np.ndarray:
-        return ((joints - self.joint_mean) / self.joint_std).astype(np.float32)
+        return ((joints - self.joint_mean) / self.joint_std).clip(-_MAX_STDS, _MAX_STDS).astype(np.float32)
 
     def actions(self, chunk: np.ndarray, joints: np.ndarray) -> np.ndarray:
         return ((chunk - self._origin(joints)) / self.action_std).astype(np.float32)
@@ -45,12 +49,39 @@ class Normalisation(Settings):
         """The inverse of `actions`."""
         return actions * np.array(self.action_std) + self._origin(joints)
 
+    def table(self, joint_names: Sequence[str]) -> str:
+        """For people, in the dataset's units."""
+        width = max(map(len, (*joint_names, "joint")))
+        heads = ("state mean", "state scale", "action mean", "action scale")
+        lines = [f"{'joint':{width}}{''.join(f'{head:>14}' for head in heads)}  action"]
+        columns = (self.joint_mean, self.joint_std, self.action_mean, self.action_std)
+        for name, relative, *values in zip(joint_names, self.relative, *columns, strict=True):
+            numbers = "".join(f"{value:14.4f}" for value in values)
+            lines.append(f"{name:{width}}{numbers}  {'offset' if relative else 'absolute'}")
+        return "\n".join(lines) + "\n"
+
     def _origin(self, joints: np.ndarray) -> np.ndarray:
         return (joints * self.relative + self.action_mean)[..., None, :]
 
 
+def nearly_constant(joint_names: Sequence[str], joints: np.ndarray) -> list[str]:
+    """The joints whose own spread in `joints` (n, joints) is too small to divide by."""
+    still = joints.std(0, np.float64) < _floor(joints, _arm_joints(joint_names))
+    return [name for name, is_still in zip(joint_names, still, strict=True) if is_still]
+
+
+def _arm_joints(joint_names: Sequence[str]) -> np.ndarray:
+    return np.array([not is_gripper(name) for name in joint_names])
+
+
+def _floor(values: np.ndarray, arm_joints: np.ndarray) -> np.ndarray:
+    # Grippers have units of their own, and there may be no other to compare one with.
+    arm = _MIN_SHARE_OF_WIDEST * values.std(0, np.float64)[arm_joints].max(initial=0.0)
+    gripper = _MIN_SHARE_OF_OPENING * np.abs(values[:, ~arm_joints]).max(initial=0.0)
+    return np.maximum(np.where(arm_joints, arm, gripper), _MIN_STD)
+
+
 def _floored_std(values: np.ndarray, arm_joints: np.ndarray) -> tuple[float, ...]:
-    std = values.std(0, np.float64)
-    # Grippers have units of their own, so the floor comes from the arm alone and applies to it alone.
-    floor = _MIN_SHARE_OF_WIDEST * std[arm_joints].max(initial=0.0) * arm_joints
-    return tuple(np.maximum(std, np.maximum(floor, 1e-3)).tolist())
+    farthest = np.abs(values - values.mean(0, np.float64)).max(0)
+    floor = np.maximum(_floor(values, arm_joints), farthest / _MAX_STDS)
+    return tuple(np.maximum(values.std(0, np.float64), floor).tolist())

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from kemo_ros.data.frames import Frames
 from kemo_ros.errors import FileError
 from kemo_ros.training.processes import make_once
-from kemo_ros.training.samples import Samples, Span
+from kemo_ros.training.samples import Recordings, Span
 
 _FORMAT_VERSION = 1
 _BATCH_FRAMES = 16
@@ -29,7 +29,7 @@ class _Records:
     """
 
     def __init__(
-        self, stem: Path, samples: Samples, frames: Sequence[int] | np.ndarray, image_px: int
+        self, stem: Path, samples: Recordings, frames: Sequence[int] | np.ndarray, image_px: int
     ) -> None:
         self._frames, self._cameras = np.unique(np.asarray(frames, np.int64)), list(samples.dataset.cameras)
         self._image_px = image_px
@@ -54,7 +54,7 @@ class _Records:
             raise IndexError(f"not cached: frames {np.setdiff1d(frames, self._frames)}")
         return self._bounds[rows]
 
-    def _fill(self, folder: Path, samples: Samples, label: str) -> None:
+    def _fill(self, folder: Path, samples: Recordings, label: str) -> None:
         bounds, lock = np.zeros((len(self._frames), len(self._cameras) + 1), np.int64), threading.Lock()
 
         def fill_episode(span: Span) -> None:
@@ -95,7 +95,7 @@ class FrameCache(_Records):
     def __init__(
         self,
         stem: Path,
-        samples: Samples,
+        samples: Recordings,
         frames: Sequence[int] | np.ndarray,
         image_px: int,
         convert: Callable[[np.ndarray], np.ndarray],

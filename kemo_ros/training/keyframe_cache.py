@@ -14,7 +14,7 @@ from kemo_ros.data.dataset import reading
 from kemo_ros.events.detector import Event
 from kemo_ros.events.settings import AutoSettings, Calibrated, DetectorSettings
 from kemo_ros.training.processes import make_once
-from kemo_ros.training.samples import Samples
+from kemo_ros.training.samples import Recordings
 
 _FORMAT_VERSION = 1
 
@@ -39,7 +39,7 @@ def cached_keyframes(folder: Path, needs: object, find: Callable[[], Found]) -> 
         ]
 
 
-def keyframe_frames(samples: Samples, keyframes: Sequence[Sequence[Event[int]]]) -> list[int]:
+def keyframe_frames(samples: Recordings, keyframes: Sequence[Sequence[Event[int]]]) -> list[int]:
     """Keyframes as `samples` numbers its frames."""
     return [
         span.start + event.step

@@ -100,6 +100,9 @@ def optimise(
                 began_s = time.monotonic()
                 save(checkpoint, learner.model, learner.optimiser, identity, asdict(outcome))
                 due_s = began_s + max(_CHECKPOINT_EVERY_S, (time.monotonic() - began_s) / _MAX_SHARE_SAVING)
+    if process_count() > 1:
+        for buffer in learner.model.buffers():  # each process kept its own running means
+            torch.distributed.broadcast(buffer, 0)
     if learner.model is not model:
         with torch.no_grad():
             for own, shared in zip(changing(model).values(), changing(learner.model).values(), strict=True):

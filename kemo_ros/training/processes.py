@@ -6,6 +6,7 @@ import logging
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from kemo_ros.errors import FileError
 from kemo_ros.files import resumable, staged
 
 _LONGEST_WAIT = timedelta(days=2)
+_ALONE = ContextVar("alone", default=False)
 
 
 @functools.cache
@@ -34,11 +36,11 @@ def pick_device() -> torch.device:
 
 
 def process_index() -> int:
-    return _state().process_index
+    return 0 if _ALONE.get() else _state().process_index
 
 
 def process_count() -> int:
-    return _state().num_processes
+    return 1 if _ALONE.get() else _state().num_processes
 
 
 def is_main() -> bool:
@@ -53,6 +55,16 @@ def total(values: Sequence[float]) -> list[float]:
     summed = torch.tensor(values, dtype=torch.float64)
     distributed.all_reduce(summed, group=_patient_group())
     return summed.tolist()
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Act as the only process, inside a program that runs its processes in its own way."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
 
 
 @contextmanager

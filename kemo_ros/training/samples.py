@@ -2,7 +2,8 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,11 @@ from kemo_ros.data.dataset import Dataset, Episode
 from kemo_ros.data.layout import INFO
 from kemo_ros.errors import FileError
 from kemo_ros.events.settings import to_steps
-from kemo_ros.policy.normalisation import Normalisation
+from kemo_ros.policy.normalisation import Normalisation, nearly_constant
 from kemo_ros.robot import by_name
 
 _STATISTICS_SAMPLES = 20_000
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,49 +34,42 @@ class Span:
         return slice(self.start, self.start + self.episode.length)
 
 
-class Samples:
-    """Frames are numbered through all the datasets, which must be of one robot.
+class Recordings:
+    """Datasets of one robot, with frames numbered through them all. `all_frames` lists the samples.
 
-    `frames` lists those to train on, and `held_out_frames` those of the episodes that are kept back. Joints
-    and cameras are in the order of `dataset`, the first.
+    Joints and cameras are in the order of `dataset`, the first.
     """
 
     def __init__(
-        self, datasets: Sequence[Dataset], chunk_s: float, sample_every_s: float, held_out_share: float = 0.0
+        self, datasets: Sequence[Dataset], sample_every_s: float, held_out_share: float = 0.0
     ) -> None:
         self.datasets, self.dataset = datasets, datasets[0]
-        rate_hz, names = self.dataset.rate_hz, self.dataset.joint_names
-        self.chunk_rows = max(2, to_steps(chunk_s, rate_hz))
         self.spans: list[Span] = []
         start = 0
         for index, dataset in enumerate(datasets):
-            _check_trainable(dataset)
             _check_addable(dataset, datasets[:index])
             held_out = _held_out(dataset, held_out_share)
             for episode in dataset.episodes:
                 self.spans.append(Span(dataset, episode, start, episode.index in held_out))
                 start += episode.length
-        self.joints, self._actions, self._clean_rows = map(
-            np.concatenate, zip(*map(self._read, self.spans), strict=True)
-        )
         self._bounds = np.array([*(span.start for span in self.spans), start])
-        every = np.arange(0, start, to_steps(sample_every_s, rate_hz))
-        self.all_frames = every[self._clean_rows[every] > 0]
-        kept_back = np.array([span.held_out for span in self.spans])[self.span_of(self.all_frames)]
-        self.frames, self.held_out_frames = self.all_frames[~kept_back], self.all_frames[kept_back]
-        if not len(self.frames):
-            raise FileError(self.dataset.root, "has no frames to learn from")
-        some = self.frames[:: max(1, len(self.frames) // _STATISTICS_SAMPLES)]
-        self.normalisation = Normalisation.fit(names, self.joints[some], self.chunks(some))
+        self.joints = self._gathered(lambda dataset, episode: (dataset.joints(episode), dataset.joint_names))
+        self.all_frames = np.arange(0, start, to_steps(sample_every_s, self.dataset.rate_hz))
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(self.joints.data)
-        digest.update(self._actions.data)
+        digest = hashlib.sha256()
         for span in self.spans:
-            videos = [span.episode.videos.get(key) for key in span.dataset.cameras.values()]
-            sizes = [video[0].stat().st_size for video in videos if video]
-            digest.update(repr((span.episode.length, span.episode.instruction, sizes)).encode())
+            dataset, episode = span.dataset, span.episode
+            videos = [episode.videos.get(key) for key in dataset.cameras.values()]
+            sizes = [
+                (video[0].stat().st_size, video[1]) if video else episode.table.stat().st_size
+                for video in videos
+            ]
+            digest.update(repr((dataset.rate_hz, dataset.joint_names, episode.instruction, sizes)).encode())
+            digest.update(self.joints[span.rows].tobytes())
+            if dataset.action_names:
+                digest.update(dataset.actions(episode).tobytes())
         return digest.hexdigest()[:16]
 
     @property
@@ -84,6 +79,44 @@ class Samples:
     def span_of(self, frames: np.ndarray) -> np.ndarray:
         """Each frame's place in `spans`."""
         return np.searchsorted(self._bounds, frames, "right") - 1
+
+    def _gathered(self, read: Callable[[Dataset, Episode], tuple[np.ndarray, Sequence[str]]]) -> np.ndarray:
+        names = self.dataset.joint_names
+        return np.concatenate([by_name(*read(span.dataset, span.episode), names) for span in self.spans])
+
+
+class Samples(Recordings):
+    """`frames` lists those to train on, and `held_out_frames` those of the episodes that are kept back."""
+
+    def __init__(
+        self, datasets: Sequence[Dataset], chunk_s: float, sample_every_s: float, held_out_share: float = 0.0
+    ) -> None:
+        for dataset in datasets:
+            _check_actions(dataset)
+        super().__init__(datasets, sample_every_s, held_out_share)
+        self.chunk_rows = max(2, to_steps(chunk_s, self.dataset.rate_hz))
+        self._actions = self._gathered(
+            lambda dataset, episode: (dataset.actions(episode), dataset.action_names)
+        )
+        self._clean_rows = np.concatenate([self._undisturbed_rows(span) for span in self.spans])
+        self.all_frames = self.all_frames[self._clean_rows[self.all_frames] > 0]
+        kept_back = np.array([span.held_out for span in self.spans])[self.span_of(self.all_frames)]
+        self.frames, self.held_out_frames = self.all_frames[~kept_back], self.all_frames[kept_back]
+        if not len(self.frames):
+            raise FileError(self.dataset.root, "has no frames to learn from")
+        some = self.frames[:: max(1, len(self.frames) // _STATISTICS_SAMPLES)]
+        self.normalisation = Normalisation.fit(self.dataset.joint_names, self.joints[some], self.chunks(some))
+        self.nearly_constant = nearly_constant(self.dataset.joint_names, self.joints[some])
+
+    def announce(self) -> None:
+        """Say what a user should know before training starts."""
+        kept_back = sum(span.held_out for span in self.spans)
+        _log.info("episodes: %d to train on, %d held out", len(self.spans) - kept_back, kept_back)
+        if self.nearly_constant:
+            names = ", ".join(self.nearly_constant)
+            _log.warning(
+                "these joints barely move, so their scale is floored; start them where they were: %s", names
+            )
 
     def batch(self, frames: np.ndarray) -> dict[str, Any]:
         """Joints and actions are normalised. `valid` marks the rows of a chunk that are worth imitating."""
@@ -100,16 +133,11 @@ class Samples:
         last = self._bounds[self.span_of(frames) + 1] - 1
         return self._actions[np.minimum(frames[:, None] + np.arange(self.chunk_rows), last[:, None])]
 
-    def _read(self, span: Span) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        dataset, episode, names = span.dataset, span.episode, self.dataset.joint_names
-        frames = np.arange(episode.length)
-        # A chunk is worth imitating only up to the next deliberate disturbance.
-        disturbed = np.where(dataset.perturbed(episode), frames, episode.length + self.chunk_rows)
-        return (
-            np.ascontiguousarray(by_name(dataset.joints(episode), dataset.joint_names, names)),
-            np.ascontiguousarray(by_name(dataset.actions(episode), dataset.action_names, names)),
-            np.minimum.accumulate(disturbed[::-1])[::-1] - frames,
-        )
+    def _undisturbed_rows(self, span: Span) -> np.ndarray:
+        """A chunk is worth imitating only up to the next deliberate disturbance."""
+        frames = np.arange(span.episode.length)
+        disturbed = np.where(span.dataset.perturbed(span.episode), frames, len(frames) + self.chunk_rows)
+        return np.minimum.accumulate(disturbed[::-1])[::-1] - frames
 
 
 def _held_out(dataset: Dataset, share: float) -> set[int]:
@@ -120,18 +148,18 @@ def _held_out(dataset: Dataset, share: float) -> set[int]:
     return {by_instruction[place].index for place in places}
 
 
-def _check_trainable(dataset: Dataset) -> None:
+def _check_actions(dataset: Dataset) -> None:
     if sorted(dataset.action_names) != sorted(dataset.joint_names):
         cause = (
             f"actions must be position targets for the observed joints ({', '.join(dataset.joint_names)}), "
             f"but they are ({', '.join(dataset.action_names)})"
         )
         raise FileError(dataset.root / INFO, cause)
-    if not dataset.cameras:
-        raise FileError(dataset.root / INFO, "lists no camera, and the policy needs at least one")
 
 
 def _check_addable(dataset: Dataset, earlier: Sequence[Dataset]) -> None:
+    if not dataset.cameras:
+        raise FileError(dataset.root / INFO, "lists no camera, and the policy needs at least one")
     if any(dataset.root.samefile(other.root) for other in earlier):
         raise FileError(dataset.root, "is given twice")
     for first in earlier[:1]:

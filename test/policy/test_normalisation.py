@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kemo_ros.policy.normalisation import Normalisation
+from kemo_ros.policy.normalisation import Normalisation, nearly_constant
 
 NAMES = ("shoulder", "locked_wrist", "gripper")
 
@@ -31,3 +31,28 @@ def test_arm_actions_follow_the_observed_joints_and_grippers_do_not(data):
     scale, actions = Normalisation.fit(NAMES, *data), np.zeros((1, 3))
     shift = scale.positions(actions, np.ones(3)) - scale.positions(actions, np.zeros(3))
     np.testing.assert_allclose(shift, [[1, 1, 0]])
+
+
+def test_still_joints_and_grippers_are_named_and_their_noise_stays_small(data):
+    joints, _ = data
+    assert nearly_constant(NAMES, joints) == ["locked_wrist"]
+    joints[:, 2] = 100 + joints[:, 2] / 600  # always open, in percent
+    assert nearly_constant(NAMES, joints) == ["locked_wrist", "gripper"]
+    assert Normalisation.fit(NAMES, joints, joints[:, None]).joints(joints)[:, 2].std() < 0.1
+
+
+def test_a_rare_move_or_an_unseen_pose_gives_no_huge_value():
+    joints = np.zeros((10_000, 3))
+    chunks = joints[:, None].copy()
+    chunks[0] = 1.0
+    scale = Normalisation.fit(NAMES, joints, chunks)
+    assert np.abs(scale.actions(chunks, joints)).max() == pytest.approx(20)
+    assert scale.joints(np.array([3.0, -3.0, 0.0])).tolist() == [20, -20, 0]
+
+
+def test_the_table_gives_each_joints_figures(data):
+    joints, chunks = data
+    name, *figures, kind = Normalisation.fit(NAMES, *data).table(NAMES).splitlines()[3].split()
+    gripper = (joints[:, 2].mean(), joints[:, 2].std(), chunks[..., 2].mean(), chunks[..., 2].std())
+    assert (name, kind) == ("gripper", "absolute")
+    assert list(map(float, figures)) == pytest.approx(gripper, abs=1e-4)
