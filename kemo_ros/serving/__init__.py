@@ -1,0 +1,1 @@
+"""A policy over openpi's websocket protocol: the server, its clients and what they say."""
