@@ -1,32 +1,85 @@
 """What the robot would have remembered at each frame, from the detector and writer that run live."""
 
+import functools
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kemo_ros.events.detector import Event
 from kemo_ros.files import staged
-from kemo_ros.memory.method import Method, Writer
+from kemo_ros.memory.method import BANK, Arrival, MemoryChoice, Method, Recall
+from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.frame_cache import FrameCache
 from kemo_ros.training.processes import is_main, main_first
-from kemo_ros.training.samples import Samples
+from kemo_ros.training.samples import Samples, Span
+
+Keyframes = Sequence[Sequence[Event[int]]]  # per episode
+_STEPS = 2**32  # more than any episode has
+
+
+class _Delivery(NamedTuple):
+    known_step: int
+    is_event: bool  # a step is observed ahead of the event that it confirms
+    step: int
+
+
+_History = tuple[_Delivery, ...]
+
+
+def fitted_memory(choice: MemoryChoice, samples: Samples, keyframes: Keyframes) -> MemoryChoice:
+    """With every setting written down, those that it takes from the demonstrations included."""
+    joints = [samples.joints[span.rows] for span in samples.spans]
+    method = choice.method().fitted(joints, [[event.step for event in events] for events in keyframes])
+    return MemoryChoice(name=choice.name, settings=method.model_dump())
+
+
+def memory_frames(samples: Samples, keyframes: Keyframes, method: Method) -> list[int]:
+    """The frames that `Histories` will ask of its `tokens`."""
+    return sorted(
+        {
+            span.start + delivery.step
+            for span, histories in _histories(samples, keyframes, method)
+            for history in histories
+            for delivery in history
+        }
+    )
+
+
+def _histories(
+    samples: Samples, keyframes: Keyframes, method: Method
+) -> Iterator[tuple[Span, list[_History]]]:
+    rate_hz = samples.dataset.rate_hz
+    longest = max(span.episode.length for span in samples.spans)
+    wanted = [_Delivery(step, False, step) for step in range(longest) if method.wants_step(step, rate_hz)]
+    for span, events in zip(samples.spans, keyframes, strict=True):
+        first, last = np.searchsorted(samples.all_frames, [span.rows.start, span.rows.stop])
+        spare, rng = samples.all_frames[first:last] - span.start, np.random.default_rng(span.start)
+        observed = [delivery for delivery in wanted if delivery.step < span.episode.length]
+        clean = [Arrival(event.step, event.confirmed_step) for event in events]
+        yield (
+            span,
+            [
+                tuple(sorted([*observed, *(_Delivery(known, True, step) for step, known in arrivals)]))
+                for arrivals in method.histories(clean, spare, rate_hz, rng)
+            ],
+        )
 
 
 class Histories:
     """Every state that the memory passed through, and each frame's weight in the loss.
 
-    `tokens` must hold the keyframes. The main process writes the states to `folder`, anew.
+    `tokens` must hold `memory_frames`. The main process writes the states to `folder`, anew.
     """
 
     def __init__(
         self,
         samples: Samples,
-        keyframes: Sequence[Sequence[Event[int]]],
+        keyframes: Keyframes,
         tokens: FrameCache,
         method: Method,
         max_delay_s: float,
@@ -36,7 +89,7 @@ class Histories:
         rate_hz = samples.dataset.rate_hz
         self._max_delay_steps = round(max_delay_s * rate_hz)
         self._episode_starts = np.array([span.start for span in samples.spans])
-        self.empty = self._writer().recall.arrays
+        self.empty = method.writer(tokens.__getitem__, tokens.shape[0], tokens.shape[-1]).recall.arrays
         self.weights = np.concatenate(
             [
                 method.loss_weights(span.episode.length, [event.step for event in events], rate_hz)
@@ -49,9 +102,11 @@ class Histories:
                 with staged(folder) as draft:
                     draft.mkdir()
                     self._write(draft, keyframes)
-        self._known_from, self._kept = np.load(folder / "known_from.npy"), np.load(folder / "kept.npy")
-        self._states = {
-            name: np.memmap(folder / name, np.float16, "r").reshape(-1, *array.shape)
+        with np.load(folder / "index.npz") as index:
+            self._choices, self._keys = index["choices"], index["keys"]
+            self._kept, self._banked = index["kept"], index["banked"]
+        self._rows = {
+            name: _mapped(folder / name, array[:, 0].shape if name == BANK else array.shape)
             for name, array in self.empty.items()
         }
 
@@ -60,32 +115,63 @@ class Histories:
 
         `keyframes` numbers the frames that it holds, oldest first, and then is -1.
         """
-        starts = self._episode_starts[self._samples.span_of(frames)]
-        seen = np.maximum(frames - draw.integers(self._max_delay_steps + 1), starts)
-        rows = np.searchsorted(self._known_from, seen, "right") - 1
-        return {
-            "memory": {name: np.asarray(states[rows]) for name, states in self._states.items()},
-            "keyframes": self._kept[rows],
-            "weights": self.weights[frames],
-        }
+        episodes = self._samples.span_of(frames)
+        seen = frames - self._episode_starts[episodes] - draw.integers(self._max_delay_steps + 1)
+        histories = self._choices[episodes, draw.integers(self._choices.shape[1])]
+        states = np.searchsorted(self._keys, histories * _STEPS + np.maximum(seen, -1), "right") - 1
+        kept = self._kept[states]
+        memory = {name: rows[states] for name, rows in self._rows.items() if name != BANK}
+        if BANK in self._rows:
+            newest = np.maximum((kept >= 0).sum(1, keepdims=True) - 1, 0)
+            slots = np.take_along_axis(kept, np.minimum(np.arange(self.empty[BANK].shape[1]), newest), 1)
+            memory[BANK] = self._rows[BANK][self._banked[slots]].swapaxes(1, 2)
+        return {"memory": memory, "keyframes": kept, "weights": self.weights[frames]}
 
-    def _writer(self) -> Writer[int]:
+    def _recalls(self, span: Span, history: _History) -> Iterator[tuple[int, Recall]]:
+        """Each state, with the step from which it holds."""
         cameras, *_, width = self._tokens.shape
-        return self._method.writer(lambda frame: self._tokens[frame].astype(np.float32), cameras, width)
+        writer = self._method.writer(lambda frame: self._tokens[frame].astype(np.float32), cameras, width)
+        yield -1, (recall := writer.recall)
+        for known_step, is_event, step in history:
+            frame = span.start + step
+            Keyframe(step, frame, self._samples.joints[frame], sampled=not is_event).write_to(writer)
+            if writer.recall is not recall:
+                yield known_step, (recall := writer.recall)
 
-    def _write(self, folder: Path, keyframes: Sequence[Sequence[Event[int]]]) -> None:
-        known_from, kept = [], []
+    def _write(self, folder: Path, keyframes: Keyframes) -> None:
+        """The bank's file has a row for each frame, and every other array's a row for each state."""
+        choices, keys, kept = [], [], []
+        banked = {-1: 0}  # each frame's row
         with ExitStack() as stack:
             files = {name: stack.enter_context((folder / name).open("wb")) for name in self.empty}
-            for span, events in zip(self._samples.spans, keyframes, strict=True):
-                writer = self._writer()
-                for event in (None, *events):
-                    if event:
-                        writer.add(event.step, span.start + event.step)
-                    for name, array in writer.recall.arrays.items():
-                        files[name].write(array.astype(np.float16).tobytes())
-                    known_from.append(span.start + (event.confirmed_step if event else 0))
-                    kept.append([span.start + step for step in writer.recall.keyframe_ids])
-        most = max(map(len, kept))
-        np.save(folder / "known_from.npy", known_from)
-        np.save(folder / "kept.npy", np.array([row + [-1] * (most - len(row)) for row in kept], np.int64))
+
+            def store(name: str, array: np.ndarray) -> None:
+                files[name].write(array.astype(np.float16).tobytes())
+
+            def replay(span: Span, history: _History) -> int:
+                number = len(keys)
+                for known_step, recall in self._recalls(span, history):
+                    keys.append(number * _STEPS + known_step)
+                    kept.append(np.array(recall.keyframe_ids, np.int32) + span.start)
+                    for name in recall.arrays.keys() - {BANK}:
+                        store(name, recall.arrays[name])
+                    for slot, frame in enumerate(kept[-1].tolist() if BANK in files else ()):
+                        if frame not in banked:
+                            banked[frame] = len(banked)
+                            store(BANK, recall.arrays[BANK][:, slot])
+                return number
+
+            if BANK in files:
+                store(BANK, self.empty[BANK][:, 0])
+            for span, histories in _histories(self._samples, keyframes, self._method):
+                choices.append(list(map(functools.cache(functools.partial(replay, span)), histories)))
+        padded = np.full((len(kept), max(1, *map(len, kept))), -1, np.int32)
+        for row, frames in zip(padded, kept, strict=True):
+            row[: len(frames)] = frames
+        rows = np.zeros(len(self._samples.joints) + 1, np.int32)  # the last is for -1
+        rows[list(banked)] = list(banked.values())
+        np.savez(folder / "index.npz", choices=choices, keys=keys, kept=padded, banked=rows)
+
+
+def _mapped(path: Path, row_shape: tuple[int, ...]) -> np.ndarray:
+    return np.asarray(np.memmap(path, np.float16, "r")).reshape(-1, *row_shape)

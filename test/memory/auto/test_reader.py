@@ -1,0 +1,52 @@
+import pytest
+import torch
+
+from kemo_ros.memory.auto.method import Auto
+from kemo_ros.memory.auto.poses import Poses
+from kemo_ros.memory.auto.reader import JournalReader
+
+METHOD = Auto(slots=5, poses=Poses(centre=(0, 0, 0), scales=(1, 1, 1)))
+
+
+@pytest.fixture
+def reader():
+    torch.manual_seed(0)
+    reader = JournalReader(METHOD, width=8, cameras=2).requires_grad_(False).eval()
+    for parameter in reader.parameters():
+        parameter.add_(0.1 * torch.randn_like(parameter))
+    return reader
+
+
+def inputs(*counts):
+    counts = torch.tensor(counts, dtype=torch.float32)
+    memory = {"bank": torch.randn(len(counts), 2, 5, 4, 8), "poses": torch.randn(len(counts), 5, 3)}
+    return torch.randn(len(counts), 2, 9, 8), memory | {"counts": counts, "mask": counts.sign()}
+
+
+def test_training_begins_at_the_policy_without_memory():
+    tokens, memory = inputs([1, 1, 0, 0, 0])
+    assert torch.equal(JournalReader(METHOD, 8, 2)(tokens, memory), tokens)
+
+
+def test_empty_slots_are_never_read(reader):
+    tokens, memory = inputs([0, 0, 0, 0, 0], [1, 2, 0, 0, 0])
+    fused = reader(tokens, memory)
+    assert torch.equal(fused[0], tokens[0])
+    assert not torch.allclose(fused[1], tokens[1])
+    memory["bank"][:, :, 2:] += 5
+    memory["poses"][:, 2:] += 5
+    torch.testing.assert_close(reader(tokens, memory), fused)
+    attention = reader.explain(tokens, memory)["attention"]
+    torch.testing.assert_close(attention[:, :2].sum(1), torch.tensor([0.0, 1.0]))
+
+
+def test_training_skips_empty_slots_to_the_same_result(reader):
+    tokens, memory = inputs([0, 0, 0, 0, 0], [1, 3, 1, 0, 0], [1, 1, 1, 1, 1])
+    torch.testing.assert_close(reader(tokens, memory), reader.train()(tokens, memory))
+
+
+def test_order_and_counts_both_matter(reader):
+    tokens, memory = inputs([1, 1, 1, 1, 1])
+    backwards = {"bank": memory["bank"].flip(2), "poses": memory["poses"].flip(1)}
+    for change in (backwards, {"counts": torch.tensor([[1.0, 3, 1, 1, 1]])}):
+        assert not torch.allclose(reader(tokens, memory), reader(tokens, memory | change), atol=1e-3)
