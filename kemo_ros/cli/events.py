@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> Result:
     episodes = dataset.episodes if args.episode is None else [dataset.episode(args.episode)]
     _check_outputs(dataset.root, args.save_labels, args.report)
     corrections = read_labels(args.labels, dataset, args.detector) if args.labels else {}
-    detection = dataset_detection(dataset, args.detector, not args.no_vision, args.engine)
+    detection = dataset_detection(dataset, args.detector, not args.no_vision, args.engine, threads=0)
     labelled = list(label_episodes(dataset, episodes, detection, corrections))
     if args.save_labels:
         write_labels(args.save_labels, dataset, args.detector, labelled)

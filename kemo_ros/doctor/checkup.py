@@ -12,6 +12,7 @@ from kemo_ros.devices.drivers import Role, calibration_path, driver
 from kemo_ros.devices.interfaces import Finding
 from kemo_ros.doctor import computer, views
 from kemo_ros.doctor.cameras import measure
+from kemo_ros.doctor.engines import examine_engines
 from kemo_ros.doctor.faults import guarded
 from kemo_ros.robot import Robot
 from kemo_ros.wiring.arm import ArmWiring
@@ -56,7 +57,7 @@ def checkup(robot: Robot, robot_file: Path, dataset: Dataset | None) -> Iterator
     if dataset:
         yield from guarded("views", partial(views.examine_views, robot, dataset, footage, pictures))
 
-    yield from guarded("engines", computer.examine_engines)
+    yield from guarded("engines", examine_engines)
     yield from guarded("ROS", computer.examine_ros)
     if sys.platform == "linux":
         yield from guarded("/dev/shm", partial(computer.examine_shared_memory, robot))

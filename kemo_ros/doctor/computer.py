@@ -5,34 +5,12 @@ import os
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
-import numpy as np
-from onnxruntime.datasets import get_example
 
 from kemo_ros.devices.interfaces import Finding
-from kemo_ros.errors import KemoError
 from kemo_ros.robot import Robot
-from kemo_ros.runtime.engine import ENGINES, Engine
 
-NVIDIA_DEVICE = Path("/dev/nvidiactl")
 _SEGMENT_MB = 32  # as in config/dds
 _OTHER_PROCESSES = 11  # the largest graph without its cameras, and the monitor
-
-
-def examine_engines() -> Iterator[Finding]:
-    """Runs a graph on each, since ONNX Runtime lists providers that it cannot start."""
-    for name in (name for name in ENGINES if name != "auto"):
-        try:
-            Engine(Path(get_example("sigmoid.onnx")), name).run({"x": np.zeros((3, 4, 5), np.float32)})
-        except KemoError as error:
-            if name.endswith("cpu"):
-                next_step = "reinstall ONNX Runtime"
-            else:  # no fault on a computer with no GPU
-                next_step = "install the NVIDIA libraries that it needs" if NVIDIA_DEVICE.exists() else ""
-            yield Finding(f"engine {name}", str(error).removeprefix(f"engine {name} "), next_step)
-        else:
-            yield Finding(f"engine {name}", "starts")
 
 
 def examine_ros() -> Iterator[Finding]:

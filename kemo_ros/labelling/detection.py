@@ -11,9 +11,10 @@ from kemo_ros.events.calibration import calibrate
 from kemo_ros.events.paper import fit_visual_threshold
 from kemo_ros.events.settings import DETECTORS, DetectorSettings
 from kemo_ros.labelling.episodes import label_episode
+from kemo_ros.labelling.samples import sample_frames
 from kemo_ros.labelling.signals import detector_signals, signal_commands, signal_names
 from kemo_ros.runtime.detection import Detection
-from kemo_ros.runtime.dinov2 import load_dinov2
+from kemo_ros.runtime.dinov2 import IMAGE_PX, load_dinov2
 from kemo_ros.runtime.encoder import Encoder
 
 # Calibration reads no more than this, so its cost does not grow with the dataset.
@@ -21,10 +22,19 @@ _SAMPLE_EPISODES = 48
 _SAMPLE_FRAMES = 60_000
 
 
-def dataset_detection(dataset: Dataset, detector_name: str, vision: bool, engine: str) -> Detection:
+def dataset_detection(
+    dataset: Dataset, detector_name: str, vision: bool, engine: str, threads: int = 1
+) -> Detection:
     """With `vision`, DINOv2 is the encoder."""
     detection = fit_detection(dataset, detector_name)
-    return replace(detection, encoder=load_dinov2(engine)) if vision and dataset.cameras else detection
+    if not (vision and dataset.cameras):
+        return detection
+    return replace(detection, encoder=dataset_encoder(dataset, engine, threads))
+
+
+def dataset_encoder(dataset: Dataset, engine: str, threads: int = 1) -> Encoder:
+    """DINOv2, checked on the dataset's own frames. Every command gets the same engine for the same dataset."""
+    return load_dinov2(engine, len(dataset.cameras), sample_frames(dataset, IMAGE_PX), threads)
 
 
 def fit_detection(dataset: Dataset, choice: str | DetectorSettings) -> Detection:

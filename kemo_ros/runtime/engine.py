@@ -1,57 +1,37 @@
-"""Runs ONNX graphs, on exactly the engine that was asked for."""
+"""Runs a model on the fastest engine that is accurate, or on exactly the one that was asked for."""
 
-import ctypes
-import logging
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-import onnxruntime
+from kemo_ros.runtime.engines.catalogue import KINDS
+from kemo_ros.runtime.engines.interface import Arrays, Inputs, Model
 
-from kemo_ros.errors import FileError, KemoError, unknown
-
-_PROVIDERS = {"onnxruntime-cuda": "CUDAExecutionProvider", "onnxruntime-cpu": "CPUExecutionProvider"}
-ENGINES = ("auto", *_PROVIDERS)
-_log = logging.getLogger(__name__)
-
-
-def _has_nvidia_driver() -> bool:
-    try:
-        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
-    except OSError:
-        return False
+ENGINES = ("auto", *KINDS)
 
 
 class Engine:
-    """`threads` is 1 in the live graph, where other processes need the cores; 0 means all of them."""
+    """Shapes are fixed, and a graph's free axis is `batch` long. Threads that share it take turns.
 
-    def __init__(self, graph: Path, name: str = "auto", threads: int = 1) -> None:
-        if name not in ENGINES:
-            raise KemoError(unknown("engine", name, ENGINES))
-        if name == "auto" and _has_nvidia_driver():
-            try:
-                self._start(graph, "onnxruntime-cuda", threads)
-            except KemoError as error:
-                _log.warning("%s; using the CPU", error)
-            else:
-                return
-        self._start(graph, "onnxruntime-cpu" if name == "auto" else name, threads)
+    `threads` is 1 in the live graph, where other processes need the cores; 0 means all of them.
+    """
 
-    def _start(self, graph: Path, name: str, threads: int) -> None:
-        provider = _PROVIDERS[name]
-        if provider != "CPUExecutionProvider" and not _has_nvidia_driver():
-            raise KemoError(f"engine {name} cannot start: no NVIDIA GPU and driver were found")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            self._session = onnxruntime.InferenceSession(graph, options, [provider], enable_fallback=0)
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            raise FileError(graph, f"does not load in {name}: {str(error).splitlines()[0]}") from error
-        if self._session.get_providers()[0] != provider:
-            raise KemoError(f"engine {name} cannot start: its CUDA and cuDNN libraries did not load")
-        self.name = name
-        self._outputs = [output.name for output in self._session.get_outputs()]
+    def __init__(self, model: Path | Model, name: str = "auto", threads: int = 1, batch: int = 1) -> None:
+        from kemo_ros.runtime.engines.choice import start  # a remote policy's client does without
 
-    def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+        model = Model.of_graph(model, batch) if isinstance(model, Path) else model
+        started = start(model, name, threads)
+        self.name, self.precision, self.batch = started.choice.engine, started.choice.precision, model.batch
+        self._runner, self._turn = started.runner, threading.Lock()
+
+    @contextmanager
+    def running(self, inputs: Inputs) -> Iterator[Arrays]:
+        """Allocates no array: it lends the engine's own outputs, which the next call overwrites."""
+        with self._turn:
+            yield self._runner.run(inputs)
+
+    def run(self, inputs: Inputs) -> Arrays:
+        """Outputs to keep."""
+        with self.running(inputs) as outputs:
+            return {name: array.copy() for name, array in outputs.items()}

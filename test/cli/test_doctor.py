@@ -11,7 +11,7 @@ from fakes.dynamixel import ALOHA, emulated_rig
 
 from kemo_ros.cli.main import main
 from kemo_ros.devices import camera_health
-from kemo_ros.doctor import cameras, computer
+from kemo_ros.doctor import cameras, computer, engines
 
 rig = camera_fixtures.rig
 
@@ -23,7 +23,7 @@ def _quick_and_roomy(monkeypatch):
     monkeypatch.setattr(camera_health, "WINDOW_S", 0.4)
     monkeypatch.setattr(cameras, "SETTLE_S", 0.6)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=2**32))
-    monkeypatch.setattr(computer, "NVIDIA_DEVICE", computer.NVIDIA_DEVICE / "absent")
+    monkeypatch.setattr(engines, "NVIDIA_DEVICE", engines.NVIDIA_DEVICE / "absent")
 
 
 @pytest.fixture

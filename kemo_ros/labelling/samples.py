@@ -1,0 +1,18 @@
+"""Real frames, on which an encoder's reduced precision is fitted and checked."""
+
+import numpy as np
+
+from kemo_ros.data.dataset import Dataset
+from kemo_ros.data.frames import Frames
+
+_GOLDEN = 0.618
+
+
+def sample_frames(dataset: Dataset, size_px: int, count: int = 12) -> np.ndarray:
+    """(count, cameras, size, size, 3), always the same ones, from all over the dataset and its episodes."""
+    samples = []
+    for place in range(count):
+        episode = dataset.episodes[place * len(dataset.episodes) // count]
+        with Frames(dataset, episode) as frames:
+            samples.append(frames.fitted(int(place * _GOLDEN % 1 * episode.length), size_px))
+    return np.array(samples)

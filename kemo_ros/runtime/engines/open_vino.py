@@ -1,0 +1,72 @@
+"""OpenVINO on the CPU, for its bfloat16 and int8 kernels."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from kemo_ros.runtime.engines.interface import FP32, Backend, Model, Runner
+
+# Importing its converter, which we never use, reports to Intel. OpenVINO does without a missing one.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+
+import openvino as ov  # noqa: E402
+from openvino import opset13 as ops  # noqa: E402, F401
+from openvino import passes  # noqa: E402
+
+_BLOB = "model.blob"
+
+
+def settings(floats: str, threads: int) -> dict[str, Any]:
+    return {
+        "INFERENCE_PRECISION_HINT": floats,  # left alone, it picks bfloat16 unasked
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,  # or every node would take the same core
+    }
+
+
+class _Runner(Runner):
+    def __init__(self, compiled: Any) -> None:
+        self._request = request = compiled.create_infer_request()
+        self.inputs, self.outputs = (
+            {name: request.get_tensor(port).data for port in ports for name in port.names}
+            for ports in (compiled.inputs, compiled.outputs)
+        )
+
+    def execute(self) -> None:
+        self._request.infer(share_outputs=True)
+
+
+class OpenVino(Backend):
+    version = ov.__version__
+
+    def __init__(self) -> None:
+        self._core = ov.Core()
+        self._bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+    def precisions(self) -> tuple[str, ...]:
+        return ("int8", "bf16", FP32) if self._bf16 else ("int8", FP32)
+
+    def _floats(self, precision: str) -> str:
+        return "bf16" if self._bf16 and precision != FP32 else "f32"
+
+    def build(self, model: Model, precision: str, out: Path) -> None:
+        graph = self._core.read_model(model.graph())
+        graph.reshape(
+            {
+                port: [size.get_length() if size.is_static else model.batch for size in port.partial_shape]
+                for port in graph.inputs
+            }
+        )
+        manager = passes.Manager()
+        manager.register_pass(passes.ConstantFolding())
+        manager.run_passes(graph)
+        if precision == "int8":
+            from kemo_ros.runtime.engines.int8 import quantise
+
+            quantise(self._core, graph, model.calibration)
+        compiled = self._core.compile_model(graph, "CPU", settings(self._floats(precision), 1))
+        (out / _BLOB).write_bytes(compiled.export_model().getbuffer())
+
+    def start(self, model: Model, precision: str, built: Path, threads: int) -> Runner:
+        blob = (built / _BLOB).read_bytes()
+        return _Runner(self._core.import_model(blob, "CPU", settings(self._floats(precision), threads)))
