@@ -1,7 +1,9 @@
 """`kemo train`: from a dataset to a bundle."""
 
 import argparse
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from kemo_ros.cli import arguments
 from kemo_ros.cli.main import Result
@@ -12,52 +14,80 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", type=arguments.path, help="a LeRobot dataset's folder")
-    parser.add_argument("--out", type=arguments.path, required=True, help="a new folder, or one to resume")
-    parser.add_argument("--config", type=arguments.path, help="a training file; the flags below override it")
-    parser.add_argument("--policy", help="compact (default)")
-    parser.add_argument("--memory", help="kemo (default) or none")
-    parser.add_argument("--steps", type=arguments.count, help="also the most that learning an encoder takes")
-    parser.add_argument(
+    add, path, count = parser.add_argument, arguments.path, arguments.count
+    add("datasets", metavar="dataset", nargs="+", type=path, help="a LeRobot dataset's folder or hub name")
+    add("--out", type=path, required=True, help="a new folder, or one to resume")
+    add("--config", type=path, help="a training file, or the preset 'paper'; the flags below override it")
+    add("--policy", help="compact (default), pi05 or smolvla")
+    add("--base", type=path, help="the pi0.5 or SmolVLA checkpoint to start from: a folder or a hub name")
+    add("--fine-tune", choices=("lora", "full", "memory"), help="what of it trains (default: lora)")
+    add("--memory", help="kemo (default), auto, uniform, recent or none")
+    add("--steps", type=count, help="also the most that learning an encoder takes")
+    add("--batch-size", type=count, help="in all, over every process")
+    add("--micro-batch-size", type=count, help="the most samples computed at once; lower it to save memory")
+    add("--logs", choices=("tensorboard", "wandb", "none"), help="default: tensorboard")
+    add(
         "--encoder",
-        type=arguments.path,
-        help="a model or a pretrained encoder to take the encoder from (default: learn one from the dataset)",
+        type=path,
+        help="a compact model or pretrained encoder (default: learn one from the data)",
     )
-    parser.add_argument(
-        "--labels", type=arguments.path, help="corrected keyframes, as kemo events writes them"
-    )
+    add("--labels", type=path, help="corrected keyframes, as kemo events writes them")
+    add("--cache", type=path, help="keep decoded frames and tokens here, for other runs to share")
 
 
 def run(args: argparse.Namespace) -> Result:
-    config = _config(args)
-    with needs_extra("train"):
-        from kemo_ros.training.train import train
-
-    train(args.dataset, args.out, config, args.encoder, args.labels)
-    return Result(
-        f"wrote the model to {args.out}",
-        {"model": str(args.out), "memory": config.memory.name, "steps": config.schedule.steps},
-    )
-
-
-def _config(args: argparse.Namespace) -> "TrainingConfig":
     from pydantic import ValidationError
 
     from kemo_ros.settings import describe
-    from kemo_ros.training.config import TrainingConfig
 
-    config = TrainingConfig.load(args.config)
-    # Sections stay objects, which remember the keys that were left for training to calibrate.
-    values = {key: getattr(config, key) for key in config.model_fields_set}
-    if args.policy is not None:
-        values["policy"] = args.policy
-    if args.memory not in (None, config.memory.name):
-        values["memory"] = {"name": args.memory}
-    if args.steps:
-        encoder_steps = min(args.steps, config.encoder_schedule.steps)
-        values["schedule"] = config.schedule.model_copy(update={"steps": args.steps})
-        values["encoder_schedule"] = config.encoder_schedule.model_copy(update={"steps": encoder_steps})
     try:
-        return TrainingConfig.model_validate(values)
+        config = _config(args)
     except ValidationError as error:
         raise KemoError(f"--{describe(error)}") from error
+    with needs_extra("train"):
+        from kemo_ros.training.job import Job
+        from kemo_ros.training.processes import is_main
+
+    outcome = Job(args.datasets, args.out, config, args.encoder, args.labels, args.cache).train()
+    if not is_main():
+        raise SystemExit(0)
+    facts = {"model": str(args.out), "policy": config.policy, "memory": config.memory.name}
+    return Result(f"wrote the model to {args.out} ({outcome})", facts | asdict(outcome))
+
+
+def _config(args: argparse.Namespace) -> "TrainingConfig":
+    from kemo_ros.training.config import PRESETS, TrainingConfig
+
+    config = TrainingConfig(format_version=1)
+    if args.config:
+        preset = not args.config.is_file() and str(args.config) in (it.stem for it in PRESETS.iterdir())
+        config = TrainingConfig.preset(args.config.name) if preset else TrainingConfig.read(args.config)
+    config = config.changed(_present(policy=args.policy, base=args.base))
+    if config.base and "policy" not in config.model_fields_set:
+        config = config.changed({"policy": _policy_of(config.base)})
+    config = config.over_preset()
+    changes = _present(logs=args.logs, fine_tuning=args.fine_tune and {"mode": args.fine_tune})
+    changes["schedule"] = _present(
+        steps=args.steps, batch_size=args.batch_size, micro_batch_size=args.micro_batch_size
+    )
+    if args.steps:
+        changes["encoder_schedule"] = {"steps": min(args.steps, config.encoder_schedule.steps)}
+    if args.memory not in (None, config.memory.name):
+        changes["memory"] = {"name": args.memory, "settings": {}}
+    return config.changed(changes)
+
+
+def _policy_of(base: Path) -> str:
+    from kemo_ros.policy.family import family_of_checkpoint
+    from kemo_ros.policy.lerobot.checkpoint import open_checkpoint
+
+    checkpoint = open_checkpoint(base)
+    family = family_of_checkpoint(checkpoint.config)
+    if not family.trainer:
+        cause = f"is a {checkpoint.kind} checkpoint that cannot be given memory; it can roll out as it is"
+        raise KemoError(f"{base}: {cause}")
+    return family.name
+
+
+def _present(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

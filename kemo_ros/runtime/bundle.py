@@ -1,32 +1,38 @@
-"""A model on disk: a manifest, float16 weights, and ONNX graphs that point into those weights."""
+"""A model on disk: a manifest, and the files that its policy family needs."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from kemo_ros.errors import FileError, KemoError, unknown
 from kemo_ros.events.settings import AutoSettings, Calibrated
+from kemo_ros.files import inside
 from kemo_ros.memory.method import MemoryChoice
+from kemo_ros.policy.family import Family, FamilyName, find_family
+from kemo_ros.policy.lerobot.checkpoint import IN_BUNDLE, Checkpoint, find_checkpoint, locate_model
 from kemo_ros.policy.normalisation import Normalisation
 from kemo_ros.resources import SHARE
 from kemo_ros.robot import Robot
-from kemo_ros.settings import Settings
+from kemo_ros.runtime import fit
+from kemo_ros.runtime.checkpoint import manifest_fields
+from kemo_ros.settings import Settings, describe
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 ENCODER_GRAPH = "encoder.onnx"
 POLICY_GRAPH = "policy.onnx"
-FILES = (WEIGHTS, ENCODER_GRAPH, POLICY_GRAPH)
 DEFAULT_MEMORY = "kemo"
+# Every node opens the bundle. Only the one that loads them reads files larger than this.
+_QUICK_BYTES = 2**25
 
 
 class Manifest(Settings):
     format_version: int
-    policy: Literal["compact"]
+    policy: FamilyName
     robot: str  # the name in the robot file, or the dataset's robot_type
     joints: tuple[str, ...]
     units: tuple[str, ...] | None  # per joint; None if the dataset did not say
@@ -34,12 +40,15 @@ class Manifest(Settings):
     identities: dict[str, str] = Field(default_factory=dict)  # the cameras that filmed its dataset, if known
     rate_hz: PositiveFloat
     image_px: PositiveInt
+    # Per camera, the (height, width) to cut out of the square, for a model that pads images itself.
+    image_shapes: tuple[tuple[PositiveInt, PositiveInt], ...] = ()
     token_width: PositiveInt
     chunk_rows: int = Field(ge=2)
     replan_steps: PositiveInt
-    normalisation: Normalisation
+    delay_rows: NonNegativeInt = 0  # how many committed rows it was trained to continue
+    normalisation: Normalisation | None  # None: a LeRobot checkpoint keeps its own
     detector: Calibrated
-    visual_filter: Literal["encoder"]  # the policy's own
+    visual_filter: Literal["encoder", "dinov2", "none"]  # encoder: the policy's own
     memory: MemoryChoice
     sha256: dict[str, str]
     provenance: dict[str, Any]
@@ -56,9 +65,12 @@ class Manifest(Settings):
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         scales = self.detector.scales if isinstance(self.detector, AutoSettings) else self.joints
-        for name, values in (*self.normalisation, ("units", self.units or self.joints), ("detector", scales)):
+        per_joint = (*(self.normalisation or ()), ("units", self.units or self.joints), ("detector", scales))
+        for name, values in per_joint:
             if len(values) != len(self.joints):
                 raise ValueError(f"{name} has {len(values)} values for {len(self.joints)} joints")
+        if len(self.image_shapes) not in (0, len(self.cameras)):
+            raise ValueError(f"image_shapes has {len(self.image_shapes)} for {len(self.cameras)} cameras")
         return self
 
 
@@ -80,51 +92,64 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Open a bundle, checking every file against the manifest."""
-        if not (folder / MANIFEST).is_file():
-            raise FileError(
-                folder, f"is not a model: it has no {MANIFEST}" if folder.exists() else "does not exist"
-            )
-        manifest = Manifest.read(folder / MANIFEST)
-        for name in FILES:
-            if not (folder / name).is_file():
-                raise FileError(folder / name, "is missing")
-            if sha256(folder / name) != manifest.sha256.get(name):
-                raise FileError(folder / name, f"is damaged: its checksum differs from the one in {MANIFEST}")
-        return cls(folder, manifest)
+    def load(cls, folder: Path, robot: Robot | None = None) -> Self:
+        """Open a bundle or a plain LeRobot checkpoint, by folder or hub name.
+
+        A plain checkpoint takes what it does not say from `robot`, by default the simulator.
+        """
+        folder = locate_model(folder)
+        if (folder / MANIFEST).is_file():
+            bundle = cls(folder, Manifest.read(folder / MANIFEST))
+            bundle.check_files(large=False)
+            return bundle
+        # A bundle's own checkpoint would run blind: its memory is not in it.
+        checkpoint = None if (folder / IN_BUNDLE).exists() else find_checkpoint(folder)
+        if not checkpoint:
+            cause = f"is not a model: it has no {MANIFEST}, and is no LeRobot checkpoint"
+            raise FileError(folder, cause if folder.exists() else "does not exist")
+        fields = manifest_fields(checkpoint, robot or Robot.load())
+        try:
+            return cls(checkpoint.folder, Manifest(format_version=FORMAT_VERSION, **fields))
+        except ValidationError as error:
+            raise FileError(checkpoint.folder, describe(error)) from error
+
+    @property
+    def family(self) -> Family:
+        return find_family(self.manifest.policy)
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is a LeRobot checkpoint with no manifest of its own."""
+        return not (self.folder / MANIFEST).exists()
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """For the families that wrap one."""
+        return Checkpoint(self.folder if self.plain else self.folder / IN_BUNDLE)
 
     @property
     def fingerprint(self) -> str:
-        return self.manifest.sha256[WEIGHTS][:16]
+        """Changes whenever the weights do."""
+        weights = sorted(it for name, it in self.manifest.sha256.items() if name.endswith(".safetensors"))
+        return hashlib.sha256("".join(weights).encode()).hexdigest()[:16]
+
+    def check_files(self, large: bool) -> None:
+        """That every file is there, and that the large or else the small ones match the manifest."""
+        for name in () if self.plain else dict.fromkeys((*self.family.files, *self.manifest.sha256)):
+            path = inside(self.folder, name)
+            if not path.is_file():
+                raise FileError(path, "is missing")
+            if (path.stat().st_size > _QUICK_BYTES) == large and sha256(path) != self.manifest.sha256.get(
+                name
+            ):
+                raise FileError(path, f"is damaged: its checksum differs from the one in {MANIFEST}")
 
     def check_fits(self, robot: Robot) -> None:
-        """Refuse a robot that the model was not trained for. Joints and cameras match by name."""
-        manifest = self.manifest
-        units = {joint.name: joint.unit for joint in robot.joints}
-        if differing := sorted(set(manifest.joints) ^ set(units)):
-            cause = f"only the {'robot' if differing[0] in units else 'model'} has joint '{differing[0]}'"
-        elif missing := [name for name in manifest.cameras if name not in robot.camera_names]:
-            cause = f"it needs a camera named '{missing[0]}'"
-        elif (
-            manifest.units
-            and (robot_units := tuple(units[name] for name in manifest.joints)) != manifest.units
-        ):
-            cause = f"its joints are in {', '.join(manifest.units)}, the robot's in {', '.join(robot_units)}"
-        elif manifest.rate_hz != robot.step_rate_hz:
-            cause = f"it runs at {manifest.rate_hz:g} Hz, the robot at {robot.step_rate_hz} Hz"
-        elif manifest.robot != robot.name:
-            cause = f"it was trained on the robot '{manifest.robot}'"
-        else:
-            return
-        raise FileError(self.folder / MANIFEST, f"does not fit the robot '{robot.name}': {cause}")
+        fit.check_fits(self._source, self.manifest, robot)
 
     def check_cameras(self, robot: Robot) -> None:
-        """Refuse cameras other than those it was trained through: two of them may have traded places."""
-        for name in self.manifest.cameras:
-            trained, present = self.manifest.identities.get(name), robot.identities[name]
-            if trained not in (None, present):
-                cause = f"was trained with {trained} as camera '{name}', which is now {present}"
-                raise FileError(
-                    self.folder / MANIFEST, f"{cause}; if it sees the same view, pass --other-cameras"
-                )
+        fit.check_cameras(self._source, self.manifest, robot)
+
+    @property
+    def _source(self) -> Path:
+        return self.folder if self.plain else self.folder / MANIFEST

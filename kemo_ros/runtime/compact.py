@@ -2,18 +2,24 @@
 
 import numpy as np
 
+from kemo_ros.errors import FileError
 from kemo_ros.memory.method import Recall
 from kemo_ros.policy.prefix import prefix_of
-from kemo_ros.runtime.bundle import POLICY_GRAPH, Bundle
+from kemo_ros.runtime.bundle import MANIFEST, POLICY_GRAPH, Bundle
 from kemo_ros.runtime.encoder import Images
 from kemo_ros.runtime.engine import Engine
-from kemo_ros.runtime.policy import Observation, Plan, Policy, load_encoder
+from kemo_ros.runtime.policy import Observation, Plan, Policy, load_encoder, shares_encoder
 
 
 class CompactRuntime(Policy):
     def __init__(self, bundle: Bundle, engine: str = "auto") -> None:
         self.manifest = bundle.manifest
-        self.encoder = load_encoder(bundle, engine)
+        encoder = load_encoder(bundle, engine)
+        if not (encoder and shares_encoder(bundle) and bundle.manifest.normalisation):
+            raise FileError(
+                bundle.folder / MANIFEST, "a compact policy needs its normalisation and its encoder"
+            )
+        self.encoder, self._normalisation = encoder, bundle.manifest.normalisation
         self._engine = Engine(bundle.folder / POLICY_GRAPH, engine)
         self.engine_name = self._engine.name
 
@@ -21,7 +27,7 @@ class CompactRuntime(Policy):
         return self.encoder.tokens(images)
 
     def plan(self, observation: Observation, recall: Recall, rng: np.random.Generator) -> Plan:
-        normalisation, joints = self.manifest.normalisation, observation.joints
+        normalisation, joints = self._normalisation, observation.joints
         inputs = {
             "tokens": self.tokens(observation.images),
             "joints": normalisation.joints(joints),
@@ -47,3 +53,6 @@ class CompactRuntime(Policy):
             # Actions are offsets from the observed joints, which have moved since these rows were planned.
             prefix = self.manifest.normalisation.actions(positions, joints)
         return {"prefix": prefix, "prefix_weights": weights}
+
+
+POLICY = CompactRuntime

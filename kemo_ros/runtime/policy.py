@@ -1,14 +1,17 @@
 """What every policy offers to the graph, to evaluation and to the server."""
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from kemo_ros.errors import needs_extra
 from kemo_ros.events.detector import Frame
 from kemo_ros.memory.method import Recall, Writer
 from kemo_ros.runtime.bundle import ENCODER_GRAPH, Bundle, Manifest
+from kemo_ros.runtime.dinov2 import load_dinov2
 from kemo_ros.runtime.encoder import Encoder, Images
 from kemo_ros.runtime.engine import Engine
 
@@ -65,16 +68,21 @@ class Policy(ABC):
 
 def load_policy(bundle: Bundle, engine: str = "auto") -> Policy:
     """The bundle's policy, warm."""
-    from kemo_ros.runtime.compact import CompactRuntime
-
-    policy = CompactRuntime(bundle, engine)
+    bundle.check_files(large=True)
+    with needs_extra(bundle.family.extra):
+        policy: Policy = importlib.import_module(f"{__package__}.{bundle.family.runtime}").POLICY(
+            bundle, engine
+        )
     policy.warm()
     return policy
 
 
-def load_encoder(bundle: Bundle, engine: str = "auto") -> Encoder:
-    """The encoder that the bundle's detector sees through."""
-    return Encoder(Engine(bundle.folder / ENCODER_GRAPH, engine), bundle.manifest.image_px)
+def load_encoder(bundle: Bundle, engine: str = "auto") -> Encoder | None:
+    """The encoder that the bundle's detector sees through, if it looks at images."""
+    if bundle.manifest.visual_filter != "encoder":
+        return load_dinov2(engine) if bundle.manifest.visual_filter == "dinov2" else None
+    cameras = len(bundle.manifest.cameras)
+    return Encoder(Engine(bundle.folder / ENCODER_GRAPH, engine, batch=cameras), bundle.manifest.image_px)
 
 
 def shares_encoder(bundle: Bundle) -> bool:

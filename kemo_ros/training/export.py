@@ -1,6 +1,5 @@
-"""Writes a trained policy as a bundle."""
+"""Writes a trained compact policy as a bundle."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,16 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from kemo_ros.files import staged
-from kemo_ros.policy.compact import CompactPolicy
-from kemo_ros.policy.vision import GRID, IMAGE_PX, WIDTH, global_embedding
+from kemo_ros.policy.compact.family import FAMILY
+from kemo_ros.policy.compact.model import CompactPolicy
+from kemo_ros.policy.compact.vision import GRID, IMAGE_PX, WIDTH, global_embedding
 from kemo_ros.runtime.bundle import (
     ENCODER_GRAPH,
-    FILES,
-    FORMAT_VERSION,
-    MANIFEST,
     POLICY_GRAPH,
     WEIGHTS,
-    Manifest,
-    sha256,
 )
 from kemo_ros.runtime.onnx_export import point_at_weights, trace
+from kemo_ros.training.job import write_manifest
 
 
 class _EncoderGraph(nn.Module):
@@ -85,14 +81,5 @@ def export_bundle(
         point_at_weights(model, out / WEIGHTS, prefix="policy.")
         with staged(out / name) as draft:
             onnx.save(model, draft)
-    manifest = Manifest(
-        format_version=FORMAT_VERSION,
-        policy="compact",
-        image_px=IMAGE_PX,
-        token_width=WIDTH,
-        visual_filter="encoder",
-        sha256={name: sha256(out / name) for name in FILES},
-        **fields,
-    )
-    with staged(out / MANIFEST) as draft:
-        draft.write_text(json.dumps(manifest.model_dump(), indent=2) + "\n")
+    decided = {"image_px": IMAGE_PX, "token_width": WIDTH, "visual_filter": "encoder"}
+    write_manifest(out, FAMILY.files, policy=FAMILY.name, **decided, **fields)

@@ -1,40 +1,38 @@
 """The keyframes to train on, and the detector that will find the same ones live."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from kemo_ros.data.dataset import Dataset
+from kemo_ros.errors import FileError
 from kemo_ros.events.detector import Event
 from kemo_ros.events.settings import AutoSettings, DetectorSettings
 from kemo_ros.labelling.detection import fit_detection, fit_to_encoder
 from kemo_ros.labelling.episodes import label_episodes
 from kemo_ros.labelling.labels_file import Corrections
-from kemo_ros.policy.vision import IMAGE_PX, CompactEncoder, global_embedding
-from kemo_ros.runtime.encoder import Encoder, Images
-
-
-class FrozenEncoder(Encoder):
-    """Stands in for the bundle's compiled encoder, which does not exist yet."""
-
-    def __init__(self, module: CompactEncoder, device: torch.device) -> None:
-        self._module, self._device, self.image_px = module, device, IMAGE_PX
-
-    def tokens(self, images: Images) -> np.ndarray:
-        return self._module(torch.from_numpy(np.asarray(images)).to(self._device)).cpu().numpy()
-
-    def embedding(self, images: Images) -> np.ndarray:
-        return global_embedding(self.tokens(images))
+from kemo_ros.labelling.signals import signal_names
+from kemo_ros.runtime.encoder import Encoder
 
 
 def find_keyframes(
-    dataset: Dataset, choice: str | DetectorSettings, encoder: Encoder, corrections: Corrections
+    datasets: Sequence[Dataset],
+    choice: str | DetectorSettings,
+    encoder: Encoder | None,
+    corrections: Corrections,
 ) -> tuple[AutoSettings | DetectorSettings, list[list[Event[int]]]]:
-    """The settings for the bundle, and each episode's keyframes."""
-    detection = fit_to_encoder(replace(fit_detection(dataset, choice), encoder=encoder), dataset)
+    """The settings for the bundle, calibrated on the first dataset, and each episode's keyframes."""
+    first = datasets[0]
+    if others := [dataset for dataset in datasets if signal_names(dataset) != signal_names(first)]:
+        raise FileError(
+            others[0].root, f"orders its joints unlike {first.root}; merge them with kemo data convert"
+        )
+    detection = fit_to_encoder(replace(fit_detection(first, choice), encoder=encoder), first)
     keyframes = [
-        labels.keyframes for labels in label_episodes(dataset, dataset.episodes, detection, corrections)
+        labels.keyframes
+        for dataset in datasets
+        for labels in label_episodes(dataset, dataset.episodes, detection, corrections)
     ]
     settings = detection.settings
     if isinstance(settings, AutoSettings):

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from kemo_ros.files import staged
 from kemo_ros.images import fit_square
-from kemo_ros.policy.vision import GRID, IMAGE_PX, WIDTH, CompactEncoder
+from kemo_ros.policy.compact.vision import GRID, IMAGE_PX, WIDTH, CompactEncoder
 from kemo_ros.robot import Robot
 from kemo_ros.runtime.bundle import WEIGHTS
 from kemo_ros.sim.arm import SIDES

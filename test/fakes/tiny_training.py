@@ -39,7 +39,7 @@ def tiny_training(tmp_path_factory):
 
 @functools.cache
 def _train_once(root):
-    from kemo_ros.policy.compact import CompactPolicy
+    from kemo_ros.policy.compact.model import CompactPolicy
 
     root.mkdir()
     run = SimpleNamespace(demos=root / "demos", model=root / "model", config=root / "tiny.yaml", batches=[])

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from kemo_ros.memory.reader import Reader
-from kemo_ros.policy.compact import CompactPolicy
+from kemo_ros.policy.compact.model import CompactPolicy
 
 
 @pytest.fixture

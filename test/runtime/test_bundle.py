@@ -5,8 +5,9 @@ import pytest
 from fakes.tiny_training import refusal, tiny_training
 
 from kemo_ros.errors import FileError
+from kemo_ros.policy.compact.family import FAMILY
 from kemo_ros.robot import Robot
-from kemo_ros.runtime.bundle import FILES, MANIFEST, Bundle
+from kemo_ros.runtime.bundle import MANIFEST, Bundle
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def test_a_folder_that_is_no_model_is_refused(tmp_path, capsys):
     assert f"{tmp_path}: is not a model" in refusal(capsys, "eval", "--model", tmp_path)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", FAMILY.files)
 def test_a_damaged_or_missing_file_is_named(model, capsys, name):
     content = bytearray((model / name).read_bytes())
     content[-1] ^= 1

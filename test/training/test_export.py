@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from kemo_ros.memory.method import MemoryChoice
-from kemo_ros.policy.compact import CompactPolicy
+from kemo_ros.policy.compact.model import CompactPolicy
 from kemo_ros.runtime.bundle import ENCODER_GRAPH, POLICY_GRAPH, WEIGHTS, Bundle
 from kemo_ros.runtime.policy import Observation, load_policy
 from kemo_ros.training.export import export_bundle, half_weights

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from kemo_ros.memory.reader import Reader
-from kemo_ros.policy.vision import WIDTH, CompactEncoder
+from kemo_ros.policy.compact.vision import WIDTH, CompactEncoder
 
 _HIDDEN = 320
 _GLANCES = 2  # learned attention maps per camera, beside the plain mean
@@ -105,3 +105,6 @@ class CompactPolicy(nn.Module):
         hint = self.from_noisy(noisy.flatten(1) * (1 - time))
         features = context + hint + self.from_time(torch.cat([time, time * time], -1))
         return self.denoiser(features).reshape(noisy.shape)
+
+
+MODEL = CompactPolicy

@@ -1,0 +1,40 @@
+"""A torch function as CUDA graphs: one launch a call, in place of thousands."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+Tensors = Mapping[str, Tensor]
+_WARM_UP_RUNS = 2
+
+
+class Graphed:
+    """Records `function` once for each set of input names and shapes. Each call reuses its results."""
+
+    def __init__(self, function: Callable[[Tensors], Tensors]) -> None:
+        self._function, self._pool = function, torch.cuda.graph_pool_handle()
+        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Tensors, Tensors]] = {}
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        signature = tuple((name, tensor.shape, tensor.dtype) for name, tensor in inputs.items())
+        if signature not in self._graphs:
+            self._graphs[signature] = self._record({name: tensor.clone() for name, tensor in inputs.items()})
+        graph, fixed, outputs = self._graphs[signature]
+        for name, tensor in inputs.items():
+            fixed[name].copy_(tensor)
+        graph.replay()
+        return outputs
+
+    def _record(self, inputs: Tensors) -> tuple[torch.cuda.CUDAGraph, Tensors, Tensors]:
+        # Libraries allocate their workspaces on first use, which a recording cannot hold.
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(_WARM_UP_RUNS):
+                self._function(inputs)
+        torch.cuda.current_stream().wait_stream(stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self._pool):
+            outputs = self._function(inputs)
+        return graph, inputs, outputs

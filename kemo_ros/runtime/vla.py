@@ -1,0 +1,140 @@
+"""pi0.5 or SmolVLA, with its memory, running in torch."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from kemo_ros.memory.method import Recall
+from kemo_ros.policy.lerobot.checkpoint import ACTION
+from kemo_ros.policy.lerobot.flow import integrate
+from kemo_ros.policy.lerobot.model import loading
+from kemo_ros.policy.lerobot.vla import FARTHEST, Vla
+from kemo_ros.policy.prefix import prefix_of
+from kemo_ros.runtime.bundle import WEIGHTS, Bundle
+from kemo_ros.runtime.cuda_graph import Graphed, Tensors
+from kemo_ros.runtime.encoder import Images
+from kemo_ros.runtime.lerobot import torch_device, unpadded
+from kemo_ros.runtime.policy import Observation, Plan, Policy
+
+_MEMORY = "memory."
+
+
+class VlaRuntime(Policy):
+    def __init__(self, bundle: Bundle, engine: str = "auto") -> None:
+        self.manifest, self._device = bundle.manifest, torch_device(engine)
+        self.engine_name = f"torch-{self._device.type}"
+        self.model = model = _load(bundle).to(self._device)
+        self._sampler = model.sampler()
+        self._sample: Callable[[Tensors], Tensors] = self._sample_eagerly
+        self._prompt_multiple = 1
+        if self._device.type == "cuda" and self._sampler.prompt_lengths:
+            self._sample, self._prompt_multiple = Graphed(self._sample), self._sampler.prompt_lengths[0]
+        self._prepared: tuple[Recall | None, Tensors] = (None, {})
+        self._lock = threading.Lock()  # over the sampler's buffers and the state in LeRobot's processors
+
+    @torch.no_grad()
+    def tokens(self, images: Images) -> np.ndarray:
+        with self._lock:
+            return self._encode(self._squares(images))[0].cpu().numpy()
+
+    @torch.no_grad()
+    def plan(self, observation: Observation, recall: Recall, rng: np.random.Generator) -> Plan:
+        with self._lock:
+            outputs = self._sample(self._inputs(observation, recall, rng))
+            positions = self.model.positions(outputs["actions"][..., : len(observation.joints)])
+            attention = outputs.get("attention", torch.zeros(1, 0))[0, : len(recall.keyframe_ids)]
+            gate = float(outputs.get("gate", 0.0))
+            return Plan(positions[0].double().numpy(), attention.float().cpu().numpy(), gate)
+
+    @torch.no_grad()
+    def warm(self) -> None:
+        """Also records every CUDA graph that a later call may need."""
+        super().warm()
+        if not isinstance(self._sample, Graphed):
+            return
+        blank, recall, rows = self.blank(), self.writer(np.asarray).recall, self.manifest.chunk_rows
+        leftover = np.zeros((rows, len(blank.joints)))
+        for observation in (blank, replace(blank, leftover=leftover, delay_steps=rows)):
+            inputs = self._inputs(observation, recall, np.random.default_rng(0))
+            for length in self._sampler.prompt_lengths:
+                self._sample(inputs | {name: inputs[name].new_ones(1, length) for name in ("ids", "mask")})
+
+    def _inputs(
+        self, observation: Observation, recall: Recall, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        model, manifest, rows = self.model, self.manifest, self.manifest.chunk_rows
+        target, weights = np.tile(observation.joints, (rows, 1)), np.zeros(rows, np.float32)
+        if observation.leftover is not None:
+            target, weights = prefix_of(observation.leftover, observation.delay_steps, rows)
+        # The preprocessor anchors the leftover at the present joints, just as it did actions in training.
+        joints, positions = (
+            torch.tensor(it[None], dtype=torch.float32) for it in (observation.joints, target)
+        )
+        batch = model.preprocess(joints, [observation.instruction], positions)
+        noise = rng.standard_normal((1, rows, model.config.max_action_dim), np.float32)
+        inputs = {
+            "noise": torch.from_numpy(noise),
+            "target": model.widen(batch[ACTION]).clamp(-FARTHEST, FARTHEST),
+            **model.prompt(batch, self._prompt_multiple),
+        }
+        committed = torch.from_numpy(weights[None] >= 1)
+        if 0 < manifest.delay_rows >= committed.sum():
+            inputs["held"] = committed
+        elif weights.any():
+            inputs["pull"] = model.widen(torch.from_numpy(weights)[None, :, None].expand(positions.shape))
+        inputs = {name: tensor.to(self._device) for name, tensor in inputs.items()}
+        return inputs | {"squares": self._squares(observation.images), **self._memory(recall)}
+
+    def _sample_eagerly(self, inputs: Tensors) -> Tensors:
+        memory = {name.removeprefix(_MEMORY): it for name, it in inputs.items() if name.startswith(_MEMORY)}
+        tokens, held = self._encode(inputs["squares"]), inputs.get("held")
+        with self._reduced(True):
+            tokens, explained = self.model.reader.fuse(tokens, memory)
+        velocity, steps = self._sampler(tokens, inputs, held), self._sampler.steps
+        actions = integrate(velocity, inputs["noise"], steps, inputs["target"], held, inputs.get("pull"))
+        return {"actions": actions, **explained}
+
+    def _memory(self, recall: Recall) -> Tensors:
+        """Keys and values are projected when the bank changes, not for each chunk."""
+        if self._prepared[0] is not recall:
+            arrays = {name: torch.tensor(it[None], device=self._device) for name, it in recall.arrays.items()}
+            with self._reduced(True):
+                prepared = self.model.reader.prepare(arrays)
+            self._prepared = recall, {_MEMORY + name: tensor for name, tensor in prepared.items()}
+        return self._prepared[1]
+
+    def _squares(self, images: Images) -> Tensor:
+        views = zip(images, self.manifest.image_shapes, strict=True)
+        return self.model.squares(
+            [torch.tensor(unpadded(*view)[None], device=self._device) for view in views]
+        )
+
+    def _encode(self, squares: Tensor) -> Tensor:
+        with self._reduced(self._device.type == "cuda"):  # as LeRobot does
+            return self.model.encode(squares)
+
+    def _reduced(self, wanted: bool) -> torch.autocast:
+        enabled = wanted and self.model.dtype == torch.bfloat16
+        return torch.autocast(self._device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+
+def _load(bundle: Bundle) -> Vla:
+    manifest = bundle.manifest
+    model = bundle.family.model()(bundle.checkpoint)
+    model.load_processors()
+    if not bundle.plain:
+        model.reader = manifest.memory.reader(model.width, len(manifest.cameras))
+        with loading(bundle.folder / WEIGHTS):
+            model.reader.load_state_dict(load_file(bundle.folder / WEIGHTS))
+    for layer in model.reader.modules():
+        if isinstance(layer, nn.Linear):
+            layer.to(model.dtype)  # once, where autocast would at every call
+    return model.requires_grad_(False).eval()
+
+
+POLICY = VlaRuntime
