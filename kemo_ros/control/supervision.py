@@ -20,7 +20,7 @@ class Heartbeat:
 
     revision: int = -1
     problem: str = "starting"
-    fault: bool = False
+    fault: bool = True  # or the arms could be sent home, and set off once their node is up
     newest_frame_ns: int = 0
     heard_s: float = math.inf
 

@@ -147,3 +147,10 @@ def test_nothing_moves_between_an_emergency_stop_and_a_reset_nor_after_a_stop(ru
         episode = graph.wait(pause_s)
         assert (episode.phase == Phase.ESTOP) == latched
         assert not (episode.moving and (latched or (stopped and not rules["unattended"])))
+
+
+def test_the_arms_cannot_be_sent_home_before_every_node_is_up():
+    graph = Graph()
+    graph.silent.add("arms")
+    with pytest.raises(KemoError, match="arms: starting"):
+        graph.ask("home")

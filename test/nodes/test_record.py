@@ -95,7 +95,7 @@ def test_an_afternoon_on_an_aloha(aloha):
 def test_a_frozen_node_holds_both_arms_until_the_user_starts_again(aloha, node):
     leader, follower = aloha.leaders["right"], aloha.followers["right"]
     with Graph(*aloha.arguments, environment=aloha.cameras.environment()) as graph:
-        commands = graph.listen(topics.JOINT_COMMANDS)
+        readings = graph.listen(topics.JOINT_STATES)
         graph.insist("start")
         graph.until_episode(phase=Phase.RUNNING)
         reports, pid = graph.listen(topics.STATUS), graph.nodes()[node]
@@ -105,8 +105,8 @@ def test_a_frozen_node_holds_both_arms_until_the_user_starts_again(aloha, node):
         leader.positions = leader.park + 0.4 * np.eye(7)[0]
         os.kill(pid, signal.SIGCONT)
         graph.until_episode(phase=Phase.STOPPED)
-        count = len(commands)
-        graph.until(lambda: len(commands) > count + 50)
+        count = len(readings)
+        graph.until(lambda: len(readings) > count + 50)
         assert abs(follower.positions[0]) < 0.02
         assert all(arm.holding for arm in aloha.followers.values())
         assert graph.call("discard").success
