@@ -54,8 +54,8 @@ def step_time_ns(start_ns: int, index: int, rate_hz: float) -> int:
 
 
 class _Stream:
-    def __init__(self, early_ns: int, late_ns: int) -> None:
-        self._early_ns, self._late_ns = early_ns, late_ns
+    def __init__(self, early_ns: int, late_ns: int, half_period_ns: int) -> None:
+        self._early_ns, self._late_ns, self._half_period_ns = early_ns, late_ns, half_period_ns
         self._unused: deque[Sample] = deque()
         self._past: Sample | None = None
         self.newest_ns = -1
@@ -65,8 +65,9 @@ class _Stream:
         self.newest_ns = sample.stamp_ns
         self._skip_to(sample.stamp_ns - _BUFFER_NS)
 
-    def reaches(self, time_ns: int) -> bool:
-        self._skip_to(time_ns - self._early_ns)
+    def reaches(self, time_ns: int, first: bool) -> bool:
+        """The first step takes the nearest frame, so that the rest do not all lag by most of a period."""
+        self._skip_to(time_ns - (min(self._early_ns, self._half_period_ns) if first else self._early_ns))
         return bool(self._unused)
 
     def take(self, time_ns: int) -> Sample:
@@ -90,8 +91,9 @@ class StepSampler:
     def __init__(self, streams: Sequence[str], rate_hz: float) -> None:
         self._rate_hz = rate_hz
         reach_ns = round(_FRAME_REACH_PERIODS * NS_PER_S / rate_hz)
+        half_period_ns = round(NS_PER_S / rate_hz / 2)
         self._streams = {
-            name: _Stream(_ROUNDING_NS if name in (JOINTS, COMMANDS) else reach_ns, reach_ns)
+            name: _Stream(_ROUNDING_NS if name in (JOINTS, COMMANDS) else reach_ns, reach_ns, half_period_ns)
             for name in streams
         }
         self._start_ns: int | None = None
@@ -118,7 +120,7 @@ class StepSampler:
         streams = self._streams.values()
         while self._start_ns is not None and all(stream.newest_ns >= 0 for stream in streams):
             time_ns = step_time_ns(self._start_ns, self._index, self._rate_hz)
-            waiting = sum(not stream.reaches(time_ns) for stream in streams)
+            waiting = sum(not stream.reaches(time_ns, self._index == 0) for stream in streams)
             if waiting and self._streams[JOINTS].newest_ns < time_ns + _PATIENCE_NS:
                 break
             samples = {name: stream.take(time_ns) for name, stream in self._streams.items()}

@@ -69,3 +69,9 @@ def test_repeated_and_late_samples_change_nothing():
     samples = by_stamp(stream(JOINTS, 60, 2), stream("top", 30, 2))
     noisy = [item for index, one in enumerate(samples) for item in (one, one, samples[index // 2])]
     assert choices(sample(noisy)) == choices(sample(samples))
+
+
+@pytest.mark.parametrize("phase_ms", range(0, 33, 4))
+def test_steps_take_the_nearest_frames_of_a_steady_camera(phase_ms):
+    steps = sample(by_stamp(stream(JOINTS, 200, 1), stream("top", 30, 1, phase_ms)))
+    assert max(abs(step.frames[0].stamp_ns - step.stamp_ns) for step in steps) <= 1000 / 60 * MS

@@ -63,6 +63,7 @@ class CameraNode(KemoNode):
         if name not in robot.camera_names:
             raise KemoError(unknown("camera", name, robot.camera_names))
         wiring, frames = robot.cameras[robot.camera_names.index(name)], FramePublisher(self, name)
+        self.priority = 10
         self._source: _Relay | CameraFeed
         if wiring.driver == "topic":
             self._source = _Relay(self, wiring, frames)

@@ -27,6 +27,7 @@ class Recorder(KemoNode):
         if self._recording.episodes:
             _log.info("resuming after %d saved episodes", self._recording.episodes)
         self._max_frames = round(seconds * robot.step_rate_hz) if seconds else math.inf
+        self.priority = 5 * self.run.real  # not for the encoders' threads, which start later
         self._take: Take | None = None
         self._trouble: KemoError | None = None  # with the open episode
         self._failure: KemoError | None = None  # to save
