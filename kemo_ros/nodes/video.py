@@ -7,10 +7,10 @@ from kemo_ros import msg
 from kemo_ros.control.episode import Episode
 from kemo_ros.data.video import VideoWriter
 from kemo_ros.errors import FileError
+from kemo_ros.evaluation.film import Film
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import image_array
-from kemo_ros.nodes.film import Film
 from kemo_ros.nodes.streams import Steps
 from kemo_ros.step import Step
 
