@@ -7,7 +7,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --constraint $(LOCK)
 BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml plugin.xml scripts/executable.in $(LOCK) \
 	msg $(wildcard msg/*.msg launch/*.launch.py)
 
-.PHONY: rollout test setup lint lock lerobot
+.PHONY: rollout test setup lint lock lerobot openpi
 .NOTPARALLEL:
 
 rollout: .venv/plain.done
@@ -29,6 +29,8 @@ lock: .venv/venv.done
 	$(BIN)/python scripts/lock.py $(ARGS)
 
 lerobot: .venv-lerobot/install.done
+
+openpi: .venv-openpi/install.done
 
 # Each step writes its .done file last, so an interrupted one runs again.
 .venv/venv.done:
@@ -59,4 +61,9 @@ lerobot: .venv-lerobot/install.done
 	.venv-lerobot/bin/python -m pip install --no-compile --requirement $<
 	.venv-lerobot/bin/python -m pip install --no-compile --no-deps --target .venv-lerobot/v2.1 \
 		--requirement requirements/lerobot-v2.1.txt
+	@touch $@
+
+.venv-openpi/install.done: requirements/openpi.txt
+	$(PYTHON) -m venv --clear .venv-openpi
+	.venv-openpi/bin/python -m pip install --no-compile --requirement $<
 	@touch $@

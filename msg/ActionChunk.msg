@@ -1,4 +1,4 @@
-# Joint targets, stamped with the observation they answer. Row i is due at stamp + i * period_s.
+# Joint targets. Row i is due at stamp + i * period_s. The stamp is the observation's, plus any time that the arms waited.
 std_msgs/Header header
 uint64 episode_id
 string[] joint_names

@@ -23,6 +23,7 @@ COMMANDS = {
     "pretrain": "train the compact encoder on simulated scenes",
     "train": "train a policy, or resume, and export it",
     "eval": "score a policy in lockstep simulation",
+    "serve": "serve a policy over openpi's websocket protocol",
     "calibrate": "find the zeros and gripper travel of a robot's arms",
 }
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 BLEND_S = 0.12
 # An observation older than this no longer describes a moving scene.
 MAX_CHUNK_AGE_S = 0.5
-_COURSE_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -37,30 +35,32 @@ class Chunk:
         return np.asarray(before + (place - row) * (self.positions[row + 1] - before))
 
 
-@dataclass(frozen=True)
 class Fade:
-    """Leaves `course` for `chunk` smoothly, and has done so when the course ends."""
+    """`chunk`, bent to start with the position and speed of the targets so far, if it does not already."""
 
-    course: Chunk
-    chunk: Chunk
-
-    @classmethod
-    def between(
-        cls, old: Callable[[float], np.ndarray], old_end_s: float, new: Chunk, now_s: float, duration_s: float
-    ) -> Self:
-        """`old` gives the targets so far. If they end during the fade, they go on beside the new ones."""
-        times_s = now_s + np.linspace(0.0, duration_s, _COURSE_ROWS)
-        rows, ahead = (np.array([at(time_s) for time_s in times_s]) for at in (old, new.at))
-        if old_end_s > now_s:
-            # Holding the last row would brake the arms. The clip keeps a gripper within its travel.
-            beside = rows + (times_s > old_end_s)[:, None] * (ahead - new.at(old_end_s))
-            rows = np.clip(beside, np.minimum(rows, ahead).min(0), np.maximum(rows, ahead).max(0))
-        return cls(Chunk(now_s, duration_s / (_COURSE_ROWS - 1), rows), new)
+    def __init__(
+        self, old: Callable[[float], np.ndarray], chunk: Chunk, start_s: float, duration_s: float
+    ) -> None:
+        self._chunk, self._start_s, self._duration_s = chunk, start_s, duration_s
+        period_s, position = chunk.period_s, old(start_s)
+        first_s = max(start_s - period_s, chunk.start_s)
+        old_step, new_step = (
+            position - old(start_s - period_s),
+            chunk.at(first_s + period_s) - chunk.at(first_s),
+        )
+        self._offset, self._drift = (
+            position - chunk.at(start_s),
+            (old_step - new_step) * duration_s / period_s,
+        )
+        # Bending never takes a joint where neither would, such as a gripper past its travel.
+        known = np.vstack([chunk.positions, position, position - old_step])
+        self._lowest, self._highest = known.min(0), known.max(0)
 
     def at(self, time_s: float) -> np.ndarray:
-        target, course = self.chunk.at(time_s), self.course
-        if time_s >= course.end_s:
+        target, progress = self._chunk.at(time_s), (time_s - self._start_s) / self._duration_s
+        if progress >= 1:
             return target
-        progress = max(time_s - course.start_s, 0.0) / (course.end_s - course.start_s)
-        before = course.at(time_s)
-        return np.asarray(before + progress * progress * (3 - 2 * progress) * (target - before))
+        # A cubic Hermite curve, from the offset and its rate down to rest at zero.
+        done = max(progress, 0.0)
+        bend = (1 - done) ** 2 * ((1 + 2 * done) * self._offset + progress * self._drift)
+        return np.minimum(np.maximum(target + bend, self._lowest), self._highest)

@@ -16,7 +16,7 @@ MAX_TICK_PERIODS = 3
 
 
 class Controller:
-    """Plays the newest chunk, cross-fading from the one before. With none left, it brakes and holds."""
+    """Plays the newest chunk, fading in from the one before. With none left, it brakes and holds."""
 
     def __init__(self, robot: Robot, position: np.ndarray, now_s: float, speed: float = 1.0) -> None:
         """`speed` is the share of the velocity limits that chunks may use."""
@@ -83,10 +83,10 @@ class Controller:
         return self.command
 
     def _fade_to(self, chunk: Chunk, blend_s: float) -> Fade:
-        """From where the targets were about to go, any unfinished fade included."""
+        """From the targets so far, any unfinished fade included."""
         if self._chunk is None or self._now_s > self._chunk.end_s:
-            return Fade.between(lambda _: self.command, self._now_s, chunk, self._now_s, blend_s)
-        return Fade.between((self._fade or self._chunk).at, self._chunk.end_s, chunk, self._now_s, blend_s)
+            return Fade(lambda _: self.command, chunk, self._now_s, blend_s)
+        return Fade((self._fade or self._chunk).at, chunk, self._now_s, blend_s)
 
     def _checked(self, chunk: Chunk, joint_names: Sequence[str]) -> Chunk:
         wanted = self._robot.joint_names

@@ -1,6 +1,6 @@
 """Real-time chunking's bookkeeping: when to ask for a plan, what is committed, and where a plan joins in.
 
-Time is counted in steps, and passed in. The policy node, lockstep evaluation and the openpi wrapper all use it.
+Time is counted in steps, and passed in. The policy node, lockstep and the openpi wrapper all use it.
 """
 
 import math
@@ -37,10 +37,10 @@ class Request:
 
 
 class Planner:
-    """One request is out at a time. Its chunks are timed in steps: `start_s` is a step, and `period_s` is 1."""
+    """One request is out at a time. Chunks are timed in steps: `start_s` is a step, `period_s` is 1."""
 
     def __init__(self, rate_hz: float, replan_steps: int, tolerance: np.ndarray | float = math.inf) -> None:
-        """A joint farther than `tolerance` from its target is not following, so nothing counts as committed."""
+        """A joint farther than `tolerance` from its target is not following, so no row is committed."""
         self._replan_steps, self._tolerance = replan_steps, tolerance
         self._blend_steps = math.ceil(BLEND_S * rate_hz)
         self._max_age_steps = max(1, math.floor(MAX_CHUNK_AGE_S * rate_hz) - 1)
@@ -48,6 +48,7 @@ class Planner:
         self._request: Request | None = None
         self.chunk: Chunk | None = None
         self.seam = 0.0  # how far the last plan was from the one it replaced, before joining them
+        self.dropped = ""  # what was wrong with the last plan, if it was wanted and not played
 
     @property
     def delay_steps(self) -> int:
@@ -78,7 +79,8 @@ class Planner:
             leftover = chunk.positions[step - int(chunk.start_s) :]
             if (np.abs(leftover[0] - joints) > self._tolerance).any():
                 leftover = None
-        committed = 0 if leftover is None else min(self.delay_steps, len(leftover))
+        # The row that is due just as the plan arrives is past changing too.
+        committed = 0 if leftover is None else min(self.delay_steps + 1, len(leftover))
         self._request = Request(step, leftover, committed)
         return self._request
 
@@ -88,7 +90,8 @@ class Planner:
             self._request = None
 
     def answer(self, request: Request, positions: np.ndarray, step: int) -> Chunk | None:
-        """Take the plan, at the first step that it can still change. None if it is too late to be played."""
+        """Take the plan, at the first step that it can still change. None if it is not to be played."""
+        self.dropped = ""
         if request is not self._request:
             return None
         self._request, old, elapsed = None, self.chunk, step - request.step
@@ -96,12 +99,16 @@ class Planner:
         self._delays.append(elapsed)
         # Only rows that were really played are skipped: arms that stood waiting resume where they stopped.
         played = int(np.clip(old.end_s - request.step, 0, elapsed)) if old else 0
-        if elapsed > patience or played > min(self._max_age_steps, len(positions) - 2):
+        if not np.isfinite(positions).all():
+            self.dropped = "was not finite"
+        elif elapsed > patience or played > min(self._max_age_steps, len(positions) - 2):
+            self.dropped = "came too late"
+        if self.dropped:
             return None
         self.chunk = new = Chunk(step - played, 1, positions)
         if old and request.leftover is not None:
             self.seam = float(np.abs(new.at(step) - old.at(step)).max())
-            fade = Fade.between(old.at, old.end_s, new, step, self._blend_steps)
+            fade = Fade(old.at, new, step, self._blend_steps)
             rows = [fade.at(row) if row > step else old.at(row) for row in new.times_s]
             self.chunk = Chunk(new.start_s, 1, np.array(rows))
         return self.chunk

@@ -51,8 +51,10 @@ class PolicyEpisode:
         world, poses = self._world, self._world.poses()
         joints = by_name(world.joints, world.robot.joint_names, self._policy.manifest.joints)
         self._remember(joints, poses)
+        if self.run.interrupted:  # as when an operator has taken over
+            self.planner.reset()
         self._deliver_plan()
-        if request := self.planner.ask(self._step, joints):
+        if not self.run.interrupted and (request := self.planner.ask(self._step, joints)):
             observation = Observation(
                 joints, self._images(poses), self._task.instruction, request.leftover, request.delay_steps
             )

@@ -10,8 +10,10 @@ from sensor_msgs.msg import Image
 
 from kemo_ros import msg
 from kemo_ros.control.episode import Episode, Phase, Verdict
+from kemo_ros.events.pictures import Images
 from kemo_ros.images import rgb_of
 from kemo_ros.memory.method import Recall
+from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.step import NS_PER_S
 
 
@@ -40,6 +42,11 @@ def image_msg(stamp_ns: int, camera: str, image: np.ndarray) -> Image:
 def image_array(message: Image) -> np.ndarray:
     """(height, width, 3) uint8 RGB."""
     return rgb_of(message.data, message.encoding, message.width, message.height, message.step)
+
+
+def keyframe_of(message: msg.Keyframe) -> Keyframe[Images]:
+    images = [image_array(image) for image in message.images]
+    return Keyframe(message.id, images, np.array(message.joints), message.sampled)
 
 
 def memory_msg(episode_id: int, model: str, recall: Recall) -> msg.Memory:

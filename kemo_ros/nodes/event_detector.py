@@ -6,18 +6,18 @@ from kemo_ros.events.detector import Event
 from kemo_ros.events.uncalibrated import settings_for
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
-from kemo_ros.nodes.convert import image_msg, time_msg
+from kemo_ros.nodes.convert import image_msg, packed, time_msg
 from kemo_ros.nodes.run import Run
 from kemo_ros.nodes.streams import Steps
 from kemo_ros.runtime.detection import Detection
-from kemo_ros.runtime.policy import load_encoder
+from kemo_ros.runtime.keyframes import Keyframe, KeyframeFinder
 from kemo_ros.step import Step
 
 
 def _detection(run: Run) -> Detection:
     options = run.options
     if run.mode == "rollout":
-        return Detection.of_bundle(run.bundle, load_encoder(run.bundle, options.engine))
+        return run.metadata.detection(run.encoder_bundle, options.engine)
     if run.mode == "record":
         # Motion alone: the cores belong to the cameras and the recorder.
         return Detection(settings_for(run.robot), run.rate_hz, run.joint_names, None)
@@ -29,7 +29,9 @@ def _detection(run: Run) -> Detection:
 class EventDetectorNode(KemoNode):
     def configure(self) -> None:
         self._detection = _detection(self.run)
-        self._cameras = self.run.cameras if self._detection.encoder else ()
+        rollout = self.run.mode == "rollout"
+        self._cameras = self.run.cameras if rollout or self._detection.encoder else ()
+        self._method = self.run.memory.method() if self._cameras else None
         if self._detection.encoder:
             self._detection.encoder.warm(len(self._cameras))
         self._clear()
@@ -48,18 +50,37 @@ class EventDetectorNode(KemoNode):
         return self._steps.problem()
 
     def _clear(self) -> None:
-        self._detector = self._detection.detector(lambda step: step.images)
+        self._finder: KeyframeFinder[Step] = KeyframeFinder(
+            self._detection, self._method, lambda step: step.images
+        )
         self._candidates = 0
 
     def _on_step(self, step: Step) -> None:
-        if event := self._detector.push(step.joints, step):
+        event, keyframes = self._finder.push(step.joints, step)
+        for keyframe in keyframes:
+            self._keyframes.publish(self._keyframe_msg(keyframe))
+        if event:
             self._publish(event)
         saliency = msg.Saliency(episode_id=self.episode.id, step=step.index, candidates=self._candidates)
-        saliency.header.stamp, saliency.saliency = time_msg(step.stamp_ns), float(self._detector.saliency)
+        saliency.header.stamp, saliency.saliency = (
+            time_msg(step.stamp_ns),
+            float(self._finder.detector.saliency),
+        )
         self._saliency.publish(saliency)
 
-    def _publish(self, event: Event[Step]) -> None:
-        step = event.frame
+    def _keyframe_msg(self, keyframe: Keyframe[Step]) -> msg.Keyframe:
+        frames = zip(self._cameras, keyframe.frame.frames, strict=True)
+        message = msg.Keyframe(
+            episode_id=self.episode.id,
+            id=keyframe.id,
+            sampled=keyframe.sampled,
+            joints=packed("d", keyframe.joints),
+            images=[image_msg(frame.stamp_ns, camera, frame.value) for camera, frame in frames],
+        )
+        message.header.stamp = time_msg(keyframe.frame.stamp_ns)
+        return message
+
+    def _publish(self, event: Event[Keyframe[Step]]) -> None:
         message = msg.Event(
             episode_id=self.episode.id,
             step=event.step,
@@ -69,13 +90,7 @@ class EventDetectorNode(KemoNode):
             accepted=bool(event.accepted),
             reason=event.reason,
         )
-        message.header.stamp = time_msg(step.stamp_ns)
-        if event.accepted:
-            frames = zip(self._cameras, step.frames, strict=True)
-            images = [image_msg(frame.stamp_ns, camera, frame.value) for camera, frame in frames]
-            self._keyframes.publish(
-                msg.Keyframe(header=message.header, episode_id=self.episode.id, id=event.step, images=images)
-            )
+        message.header.stamp = time_msg(event.frame.frame.stamp_ns)
         self._events.publish(message)
         self._candidates += 1
 

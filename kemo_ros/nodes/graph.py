@@ -10,10 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from kemo_ros.errors import FileError, KemoError, unknown
+from kemo_ros.errors import FileError, KemoError
 from kemo_ros.nodes.environment import node_environment
 from kemo_ros.nodes.options import Options
-from kemo_ros.nodes.run import Run
+from kemo_ros.nodes.run import METADATA, Run
 from kemo_ros.nodes.scratch import PARAMETERS
 
 # Long enough for real arms to park.
@@ -50,15 +50,16 @@ def open_graph(options: Options) -> Iterator[Graph]:
         # All as quoted text: ROS would read an instruction such as 1e3 or yes as another type.
         document = {"/**": {"ros__parameters": {name: str(value) for name, value in values.items()}}}
         graph.parameters_file.write_text(yaml.safe_dump(document, default_style='"'))
+        if run.mode == "rollout":
+            (graph.scratch / METADATA).write_text(run.metadata.model_dump_json())
         yield graph
 
 
 def _check(run: Run) -> None:
-    from kemo_ros.runtime.engine import ENGINES
+    from kemo_ros.runtime.engines.catalogue import parse_engine
 
     options = run.options
-    if options.engine not in ENGINES:
-        raise KemoError(unknown("engine", options.engine, ENGINES))
+    parse_engine(options.engine)
     if run.mode == "record" and not run.recording:
         raise KemoError("name the dataset to record into (out)")
     if run.mode != "replay" and not run.real:

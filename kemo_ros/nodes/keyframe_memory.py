@@ -1,28 +1,31 @@
-"""Encodes each keyframe once, and publishes the bank."""
+"""Encodes each keyframe once, and publishes the bank. A large or remote policy does this itself."""
 
 import time
 from collections.abc import Mapping
 
 from kemo_ros import msg
 from kemo_ros.control.episode import Episode
-from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
-from kemo_ros.nodes.convert import image_array, memory_msg
-from kemo_ros.runtime.bundle import DEFAULT_MEMORY
-from kemo_ros.runtime.dinov2 import MODEL, load_dinov2
+from kemo_ros.nodes.convert import keyframe_of, memory_msg
+from kemo_ros.runtime.dinov2 import MODEL
+from kemo_ros.runtime.encoder import Encoder
 from kemo_ros.runtime.policy import load_encoder
 
 
 class KeyframeMemory(KemoNode):
     def configure(self) -> None:
         run, engine = self.run, self.options.engine
+        encoder: Encoder | None
         if run.mode == "replay":
-            self._encoder, self._model, choice = load_dinov2(engine), MODEL, MemoryChoice(name=DEFAULT_MEMORY)
+            from kemo_ros.labelling.detection import dataset_encoder
+
+            encoder = dataset_encoder(run.dataset, engine)
         else:
-            self._encoder, self._model = load_encoder(run.bundle, engine), run.bundle.fingerprint
-            choice = run.bundle.manifest.memory
-        self._method, self._width = choice.method(), self._encoder.warm(len(run.cameras)).shape[-1]
+            encoder = load_encoder(run.bundle, engine)
+        assert encoder
+        self._encoder, self._model = encoder, MODEL if run.mode == "replay" else run.bundle.fingerprint
+        self._method, self._width = run.memory.method(), encoder.warm(len(run.cameras)).shape[-1]
         self._encode_ms = 0.0
         self._memory = self.publisher(topics.MEMORY)
         self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
@@ -38,7 +41,7 @@ class KeyframeMemory(KemoNode):
 
     def _on_keyframe(self, keyframe: msg.Keyframe) -> None:
         began_s = time.monotonic()
-        self._writer.add(keyframe.id, [image_array(image) for image in keyframe.images])
+        keyframe_of(keyframe).write_to(self._writer)
         self._encode_ms = 1000 * (time.monotonic() - began_s)
         self.counts["keyframes"] += 1
         self._publish()

@@ -9,20 +9,31 @@ from pydantic import AfterValidator, Field
 
 from kemo_ros.data.hub import locate
 from kemo_ros.errors import KemoError
+from kemo_ros.policy.lerobot.checkpoint import locate_model
+from kemo_ros.serving.address import server_url
 from kemo_ros.settings import Settings, describe
 
 Mode = Literal["rollout", "record", "replay"]
 _Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None
 # A hub name is resolved once, here, and the nodes are given its folder.
 _Dataset = Annotated[Path, AfterValidator(lambda path: locate(path.expanduser()).absolute())] | None
+_Model = Annotated[Path, AfterValidator(lambda path: locate_model(path.expanduser()).absolute())] | None
 _LIMIT = 2**31
 
 
 class Options(Settings):
     mode: Mode = "rollout"
     robot: _Path = Field(None, description="robot file (default: the simulator)")
-    model: _Path = Field(None, description="model folder (default in simulation: the shipped one)")
-    engine: str = Field("auto", description="auto (default), onnxruntime-cuda or onnxruntime-cpu")
+    model: _Model = Field(
+        None, description="model folder or hub name (default in simulation: the shipped one)"
+    )
+    engine: str = Field(
+        "auto",
+        description="auto (default), tensorrt, onnxruntime-cuda, torch-cuda, openvino or onnxruntime-cpu",
+    )
+    server: Annotated[str, AfterValidator(server_url)] | None = Field(
+        None, description="address of kemo serve or an openpi server, which then runs the policy"
+    )
     instruction: str = Field("", max_length=2000, description="what the robot is asked to do")
     task: str = Field("cover-blocks", description="simulated task (default: cover-blocks)")
     episodes: int | None = Field(
@@ -76,7 +87,18 @@ class Options(Settings):
 _SHARED = ("namespace", "network")
 _ROBOT = ("robot", "instruction", "task", "episodes", "seconds", "seed", "out")
 NAMES: dict[Mode, tuple[str, ...]] = {
-    "rollout": (*_ROBOT, "model", "engine", "speed", "other_cameras", "video", "stages", "report", *_SHARED),
+    "rollout": (
+        *_ROBOT,
+        "model",
+        "server",
+        "engine",
+        "speed",
+        "other_cameras",
+        "video",
+        "stages",
+        "report",
+        *_SHARED,
+    ),
     "record": (*_ROBOT, "home_between", *_SHARED),
     "replay": ("dataset", "episode", "detector", "no_vision", "engine", "real_time", "video", *_SHARED),
 }

@@ -1,93 +1,221 @@
-"""Plans the next chunk from the newest step and the bank, while the last chunk plays."""
+"""Plans the next chunk from the newest step and the memory, while the last chunk plays."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from kemo_ros import msg
+from kemo_ros.control.chunk import Chunk
 from kemo_ros.control.episode import Episode, Phase
+from kemo_ros.control.planner import Planner, Request, following_tolerance
+from kemo_ros.errors import KemoError
+from kemo_ros.events.pictures import Images
 from kemo_ros.memory.method import Recall
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
-from kemo_ros.nodes.convert import packed, recall_of, time_msg
+from kemo_ros.nodes.convert import keyframe_of, memory_msg, packed, recall_of, time_msg
 from kemo_ros.nodes.streams import Steps
-from kemo_ros.runtime.policy import Observation, load_policy
-from kemo_ros.step import Step
+from kemo_ros.runtime.keyframes import Keyframe
+from kemo_ros.runtime.local import LocalPolicy
+from kemo_ros.runtime.policy import Observation, Plan, load_policy
+from kemo_ros.serving.connection import Connection, ConnectionLost
+from kemo_ros.serving.remote import RemotePolicy
+from kemo_ros.step import NS_PER_S, Step, step_time_ns
 
 # A step that repeats a frame older than this is not acted on.
 _MAX_FRAME_AGE_S = 0.2
+_RETRY_S = 0.5
+_WARMING = "waiting for the server's first answer"
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Job:
+    episode: Episode
+    request: Request
+    observation: Observation
+    recall: Recall | None  # None if the policy keeps the memory itself
+    rng: np.random.Generator
+
+
 class PolicyNode(KemoNode):
+    """Inference has a thread of its own, so that heartbeats go on however long it takes."""
+
     def configure(self) -> None:
-        self._policy = load_policy(self.run.bundle, self.options.engine)
-        _log.info("engine: %s", self._policy.engine_name)
+        run = self.run
+        self._policy, self._engine, self._trouble = self._open_policy()
+        _log.info("engine: %s", self._engine)
+        tolerance = following_tolerance(run.robot, run.joint_names, run.speed)
+        self._planner = Planner(run.rate_hz, run.metadata.replan_steps, tolerance)
+        self._planning = threading.Lock()
+        self._jobs: deque[_Job] = deque(maxlen=1)
+        self._keyframes: deque[tuple[int, Keyframe[Images]]] = deque()  # with their episodes' ids
+        self._work = threading.Event()
         self._recall: Recall | None = None
-        self._due_step = 0
-        self._inference_ms = 0.0
-        # Inference has its own thread and sees only the newest request, so a slow model builds no backlog.
-        self._request: deque[tuple[int, Step, Recall, np.random.Generator]] = deque(maxlen=1)
-        self._requested = threading.Semaphore(0)
+        self._ready = False  # whether the memory can be planned with
+        self._newest_step = self._begun_id = 0
+        self._remembered: tuple[int, ...] | None = None
+        self._inference_ms, self._told = 0.0, set[str]()
         self._chunks = self.publisher(topics.ACTION_CHUNK)
-        self._steps = Steps(self, self._on_step, self.run.joint_names, self.run.cameras)
-        self.subscribe_in_episode(topics.MEMORY, self._on_memory)
-        self.spawn(self._plan_requests)
+        self._steps = Steps(self, self._on_step, run.joint_names, run.cameras)
+        if run.memory_node:
+            self.subscribe_in_episode(topics.MEMORY, self._on_memory)
+        else:
+            self._memory = self.publisher(topics.MEMORY)
+            self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
+        self.spawn(self._infer)
+
+    def _open_policy(self) -> tuple[LocalPolicy | RemotePolicy, str, str]:
+        """The policy, what runs it, and why it is not ready."""
+        if not (url := self.options.server):
+            policy = load_policy(self.run.bundle, self.options.engine)
+            return LocalPolicy(policy), policy.engine_name, ""
+        connection = Connection(url)
+        if connection.get_server_metadata().get("model") != self.run.metadata.model and not self.run.stock:
+            raise KemoError(f"{url} now serves another model")
+        self.spawn(lambda: connection.close() if self.stopping.wait() else None)
+        return RemotePolicy(connection, self.run.metadata), url, _WARMING
 
     def enter(self, episode: Episode, before: Episode) -> None:
+        run = self.run
         if episode.id != before.id:
             self._recall, self._rng = None, np.random.default_rng([self.options.seed, episode.index])
-        self._due_step = 0
+            self._ready = not (run.memory_node or run.memory.method().wants_step(0, run.rate_hz))
+            self._work.set()
+        if (episode.id, episode.phase, episode.teleop) != (before.id, before.phase, before.teleop):
+            with self._planning:
+                self._planner.reset()
         self._steps.enter(episode, before)
-        if self._recall:
+        if self._recall or not run.memory_node:
             self.settle(episode)
 
     def problem(self) -> str:
-        return self._steps.problem()
+        silent = isinstance(self._policy, RemotePolicy) and self._policy.overdue
+        return self._steps.problem() or ("the server has gone silent" if silent else self._trouble)
 
     def is_fault(self) -> bool:
         return True
 
     def figures(self) -> Mapping[str, object]:
-        return {"inference_ms": round(self._inference_ms, 1), "engine": self._policy.engine_name}
+        with self._planning:
+            chunking = {"delay_steps": self._planner.delay_steps, "seam": round(self._planner.seam, 4)}
+        return {"inference_ms": round(self._inference_ms, 1), "engine": self._engine, **chunking}
 
     def _on_memory(self, memory: msg.Memory) -> None:
-        if memory.model == self.run.bundle.fingerprint:
-            self._recall = recall_of(memory)
+        if memory.model == self.run.metadata.model:
+            self._recall, self._ready = recall_of(memory), True
             self.settle(self.episode)
 
+    def _on_keyframe(self, message: msg.Keyframe) -> None:
+        self._keyframes.append((message.episode_id, keyframe_of(message)))
+        self._ready = True
+        self._work.set()
+
     def _on_step(self, step: Step) -> None:
-        wanted = self.episode.phase == Phase.RUNNING and step.index >= self._due_step
-        if wanted and self._recall and step.oldest_s <= _MAX_FRAME_AGE_S:
-            self._due_step = step.index + self._policy.manifest.replan_steps
-            self._request.append((self.episode.id, step, self._recall, self._rng))
-            self._requested.release()
+        episode, self._newest_step = self.episode, step.index
+        wanted = episode.phase == Phase.RUNNING and not episode.teleop
+        if not (wanted and self._ready and step.oldest_s <= _MAX_FRAME_AGE_S):
+            return
+        with self._planning:
+            request = self._planner.ask(step.index, step.joints)
+        if request:
+            observation = Observation(
+                step.joints, step.images, episode.instruction, request.leftover, request.delay_steps
+            )
+            self._jobs.append(_Job(episode, request, observation, self._recall, self._rng))
+            self._work.set()
 
-    def _plan_requests(self) -> None:
+    def _infer(self) -> None:
         while not self.stopping.is_set():
-            if self._requested.acquire(timeout=HEARTBEAT_S) and self._request:
-                self._plan(*self._request.pop())
+            self._work.clear()
+            job = self._jobs.pop() if self._jobs else None
+            try:
+                self._remember()
+                if self._trouble and isinstance(self._policy, RemotePolicy):
+                    self._policy.warm(self.run.instruction)
+                    self._trouble = ""
+                if job and job.episode.id == self._begun_id:
+                    self._plan(job)
+            except KemoError as error:
+                self._fail(error)
+            if job:
+                with self._planning:
+                    self._planner.abandon(job.request)
+            self._work.wait(HEARTBEAT_S)
 
-    def _plan(self, episode_id: int, step: Step, recall: Recall, rng: np.random.Generator) -> None:
+    def _fail(self, error: KemoError) -> None:
+        """A server may come back. Real arms hold meanwhile, whatever the cause: ending would park them."""
+        if self.stopping.is_set():
+            return
+        passing = isinstance(error, ConnectionLost) or self.run.real
+        if not (passing and self.options.server) or self._trouble == _WARMING:
+            raise error
+        self._trouble = str(error)
+        self.stopping.wait(_RETRY_S)
+
+    def _remember(self) -> None:
+        episode_id = self.episode.id
+        if episode_id != self._begun_id:
+            self._policy.begin()
+            self._begun_id, self._remembered = episode_id, None
+        while self._keyframes and self._keyframes[0][0] <= episode_id:
+            owner_id, keyframe = self._keyframes.popleft()
+            if owner_id == episode_id:
+                self._policy.add(keyframe)
+                self.counts["keyframes"] += 1
+        if not self.run.memory_node and self._policy.keyframe_ids != self._remembered:
+            self._remembered = self._policy.keyframe_ids
+            self._memory.publish(
+                memory_msg(episode_id, self.run.metadata.model, Recall(self._remembered, {}))
+            )
+
+    def _plan(self, job: _Job) -> None:
+        if isinstance(self._policy, LocalPolicy):
+            self._policy.given = job.recall
         began_s = time.monotonic()
-        plan = self._policy.plan(Observation(step.joints, step.images), recall, rng)
+        plan = self._policy.plan(job.observation, job.rng)
         self._inference_ms = 1000 * (time.monotonic() - began_s)
-        chunk = msg.ActionChunk(
-            episode_id=episode_id,
+        with self._planning:
+            chunk = self._planner.answer(job.request, plan.positions, self._next_step(job.episode))
+            overlapping, dropped = self._planner.overlapping, self._planner.dropped
+        if chunk:
+            self._publish(job.episode, chunk, plan)
+        elif dropped:
+            self.counts["dropped_plans"] += 1
+            self._tell_once(f"dropped a plan that {dropped}")
+        if not overlapping:
+            self._tell_once("inference is too slow to overlap with motion, so the arms stop for each plan")
+        self._remember()
+
+    def _next_step(self, episode: Episode) -> int:
+        """The first whose command has not been sent. Real cameras deliver steps well after their time."""
+        by_clock = (time.time_ns() - episode.start_ns) / NS_PER_S * self.run.rate_hz if self.run.real else 0
+        return max(self._newest_step + 1, math.ceil(by_clock))
+
+    def _publish(self, episode: Episode, chunk: Chunk, plan: Plan) -> None:
+        message = msg.ActionChunk(
+            episode_id=episode.id,
             joint_names=self.run.joint_names,
             period_s=1 / self.run.rate_hz,
-            positions=packed("d", plan.positions),
-            keyframe_ids=recall.keyframe_ids,
+            positions=packed("d", chunk.positions),
+            keyframe_ids=self._policy.keyframe_ids,
             attention=packed("f", plan.attention),
             gate=plan.gate,
         )
-        chunk.header.stamp = time_msg(step.stamp_ns)
-        self._chunks.publish(chunk)
+        message.header.stamp = time_msg(step_time_ns(episode.start_ns, int(chunk.start_s), self.run.rate_hz))
+        self._chunks.publish(message)
         self.counts["chunks"] += 1
+
+    def _tell_once(self, news: str) -> None:
+        if news not in self._told:
+            self._told.add(news)
+            _log.warning("%s (it took %.0f ms)", news, self._inference_ms)
 
 
 NODE = PolicyNode

@@ -2,18 +2,23 @@
 
 import functools
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kemo_ros.control.supervision import Rules
 from kemo_ros.errors import KemoError
+from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.nodes.options import Options
 from kemo_ros.robot import Robot
-from kemo_ros.runtime.bundle import Bundle, shipped_model
+from kemo_ros.runtime.bundle import DEFAULT_MEMORY, Bundle, shipped_model
+from kemo_ros.runtime.fit import check_cameras, check_fits
+from kemo_ros.serving.metadata import Metadata
 
 if TYPE_CHECKING:
     from kemo_ros.data.dataset import Dataset, Episode
 
+METADATA = "metadata.json"  # in the scratch folder
 # With no model: DINOv2's size, and thumbnails that VGA divides into cheaply.
 _IMAGE_PX = {"replay": 224, "record": 160}
 
@@ -30,13 +35,60 @@ class Run:
 
     @functools.cached_property
     def bundle(self) -> Bundle:
+        if not self.options.model and self.options.server:
+            raise KemoError("this needs the served model's files, so name a copy of the model too")
         if not self.options.model and self.real:
             raise KemoError(f"the robot '{self.robot.name}' is real, so name the model to roll out")
-        bundle = Bundle.load(self.options.model or shipped_model())
+        bundle = Bundle.load(self.options.model or shipped_model(), self.robot)
         bundle.check_fits(self.robot)
         if not self.options.other_cameras:
             bundle.check_cameras(self.robot)
         return bundle
+
+    @functools.cached_property
+    def metadata(self) -> Metadata:
+        """The policy's. The launcher checks it once, so that the nodes agree on it and need not ask again."""
+        options = self.options
+        if options.scratch and (options.scratch / METADATA).exists():
+            return Metadata.read(options.scratch / METADATA)
+        return self._served(options.server) if options.server else Metadata.of_bundle(self.bundle)
+
+    def _served(self, url: str) -> Metadata:
+        from kemo_ros.serving.connection import Connection
+        from kemo_ros.serving.stock import stock_metadata
+
+        robot = self.robot
+        with closing(Connection(url)) as connection:
+            metadata = Metadata.parse(connection.get_server_metadata())
+        if metadata:
+            check_fits(url, metadata, robot)
+            if not self.options.other_cameras:
+                check_cameras(url, metadata, robot)
+        else:
+            metadata = stock_metadata(robot.joint_names, robot.camera_names, robot.step_rate_hz)
+        metadata.check_detectable(self.bundle if self.options.model else None)
+        return metadata
+
+    @property
+    def stock(self) -> bool:
+        """Whether a stock openpi server runs the policy."""
+        return self.mode == "rollout" and not self.metadata.kemo_protocol
+
+    @property
+    def encoder_bundle(self) -> Bundle | None:
+        """The bundle, if the detector sees through its encoder."""
+        return (
+            self.bundle if self.metadata.detector_sees and self.metadata.visual_filter == "encoder" else None
+        )
+
+    @property
+    def memory(self) -> MemoryChoice:
+        return self.metadata.memory if self.mode == "rollout" else MemoryChoice(name=DEFAULT_MEMORY)
+
+    @property
+    def memory_node(self) -> bool:
+        """Whether a rollout's keyframes are encoded in a process of their own."""
+        return not self.options.server and self.metadata.shares_encoder
 
     @functools.cached_property
     def dataset(self) -> "Dataset":
@@ -66,13 +118,13 @@ class Run:
 
     @property
     def image_px(self) -> int:
-        return self.bundle.manifest.image_px if self.mode == "rollout" else _IMAGE_PX[self.mode]
+        return self.metadata.image_px if self.mode == "rollout" else _IMAGE_PX[self.mode]
 
     @functools.cached_property
     def cameras(self) -> tuple[str, ...]:
         """Those that the policy path reads, as named in topics."""
         if self.mode == "rollout":
-            return self.bundle.manifest.cameras
+            return self.metadata.cameras
         if self.mode == "record":
             return self.robot.camera_names
         keys = () if self.options.no_vision else self.dataset.cameras
@@ -88,7 +140,7 @@ class Run:
             from kemo_ros.labelling.signals import signal_names
 
             return signal_names(self.dataset)
-        return self.bundle.manifest.joints if self.mode == "rollout" else self.robot.joint_names
+        return self.metadata.joints if self.mode == "rollout" else self.robot.joint_names
 
     @functools.cached_property
     def nodes(self) -> dict[str, str]:
@@ -97,7 +149,9 @@ class Run:
             names = ["replay", "event_detector", *["keyframe_memory"] * bool(self.cameras)]
         else:
             names = ["arms", *["leader"] * bool(self.robot.leaders)] if self.real else ["sim"]
-            names += ["event_detector", *["keyframe_memory", "policy"] * (self.mode == "rollout")]
+            names.append("event_detector")
+            if self.mode == "rollout":
+                names += [*["keyframe_memory"] * self.memory_node, "policy"]
             names += ["controller", *["recorder"] * self.recording]
         names += [*["video"] * bool(self.options.video), "reporter", "supervisor"]
         cameras = {f"camera_{name}": "camera" for name in self.robot.camera_names} if self.real else {}
@@ -127,19 +181,19 @@ class Run:
             from kemo_ros.sim.task import find_task
 
             return find_task(self.options.task).instruction
-        trained = self.bundle.manifest.provenance.get("instructions", []) if self.mode == "rollout" else []
-        return str(trained[0]) if len(trained) == 1 else ""
+        return self.metadata.instruction if self.mode == "rollout" else ""
 
     @property
     def first_run_marker(self) -> Path:
         from kemo_ros.control.first_run import marker_path
 
         assert self.options.robot
-        return marker_path(self.options.robot, self.bundle.fingerprint)
+        return marker_path(self.options.robot, self.metadata.model)
 
     @property
     def speed(self) -> float:
         from kemo_ros.control.first_run import FIRST_RUN_SPEED
 
-        untried = self.real and self.mode == "rollout" and not self.first_run_marker.exists()
+        # A stock server does not say which model it runs, so it is never known to have been tried.
+        untried = self.real and self.mode == "rollout" and (self.stock or not self.first_run_marker.exists())
         return self.options.speed or (FIRST_RUN_SPEED if untried else 1.0)

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic
+from typing import Generic
 
 import numpy as np
 
-from kemo_ros.events.detector import Event, Frame
+from kemo_ros.events.detector import Event, EventDetector, Frame
 from kemo_ros.events.pictures import Images
+from kemo_ros.images import fit_square
 from kemo_ros.memory.method import Method, Writer
-
-if TYPE_CHECKING:
-    from kemo_ros.runtime.detection import Detection
+from kemo_ros.runtime.detection import Detection
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +34,12 @@ class Keyframe(Generic[Frame]):
 class KeyframeFinder(Generic[Frame]):
     """Takes one episode, step by step. `look` gives a frame's images."""
 
-    def __init__(
-        self, detection: "Detection", method: Method | None, look: Callable[[Frame], Images]
-    ) -> None:
+    def __init__(self, detection: Detection, method: Method | None, look: Callable[[Frame], Images]) -> None:
         self._method, self._rate_hz = method, detection.rate_hz
-        self.detector = detection.detector(lambda moment: look(moment.frame))
+        size_px = detection.encoder.image_px if detection.encoder else 0
+        self.detector: EventDetector[Keyframe[Frame]] = detection.detector(
+            lambda moment: [fit_square(image, size_px) for image in look(moment.frame)]
+        )
         self._step = 0
 
     def push(
