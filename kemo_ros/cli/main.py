@@ -24,6 +24,7 @@ COMMANDS = {
     "train": "train a policy, or resume, and export it",
     "eval": "score a policy in lockstep simulation",
     "serve": "serve a policy over openpi's websocket protocol",
+    "bench": "time each stage on this computer",
     "calibrate": "find the zeros and gripper travel of a robot's arms",
 }
 

@@ -14,9 +14,9 @@ from kemo_ros.step import NS_PER_S
 _MAX_LEAD_S = 0.02
 
 
-def take_real_time_priority(priority: int) -> None:
+def take_real_time_priority(priority: int, this_thread_only: bool = False) -> None:
     """For every thread of this process, the middleware's included, and not for its children."""
-    for thread in Path("/proc/self/task").iterdir():
+    for thread in Path("/proc/self/task").glob(str(threading.get_native_id()) if this_thread_only else "*"):
         # `kemo doctor` says when this is not allowed.
         with suppress(PermissionError, ProcessLookupError):
             os.sched_setscheduler(
