@@ -58,9 +58,9 @@ def run(args: argparse.Namespace) -> Result:
         report = convert(args.sources, args.target, args.format, excluded, hints)
         outcome = f"written to {args.target} as LeRobot {args.format}"
     lines = [*map(str, report.problems), f"{report.episodes} episodes, {report.frames} frames; {outcome}"]
-    return Result(
-        "\n".join(lines), dataclasses.asdict(report), int(args.job == "check" and bool(report.problems))
-    )
+    # A joint that the task never needs is worth knowing of, but nothing to mend.
+    failed = args.job == "check" and any(problem.kind != "near-constant" for problem in report.problems)
+    return Result("\n".join(lines), dataclasses.asdict(report), int(failed))
 
 
 def _excluded(lists: Sequence[str], sources: int) -> list[set[int]]:
