@@ -109,7 +109,7 @@ class KeyframeMemory(nn.Module):
         source, eyes = Dataset(Path(dataset)), _Eyes(_frozen(encoder), image_px)
         recordings = Recordings([source], _SPARE_EVERY_S)
         width = eyes.warm(1).shape[-1]
-        detector, keyframes = find_keyframes(source, "auto", eyes, {})
+        detector, keyframes = find_keyframes([source], "auto", eyes, {})
         if not any(keyframes):
             raise FileError(source.root, "has no keyframes to remember; kemo events shows why")
         description = _Description(

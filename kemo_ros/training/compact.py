@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,12 @@ from torch import Tensor
 
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.memory.method import MemoryChoice
-from kemo_ros.policy.compact.model import CompactPolicy
+from kemo_ros.policy.compact.model import NOISE_DRAWS, CompactPolicy
 from kemo_ros.policy.compact.vision import IMAGE_PX, WIDTH, CompactEncoder, global_embedding
 from kemo_ros.runtime.bundle import WEIGHTS
 from kemo_ros.runtime.encoder import Encoder, Images
 from kemo_ros.training.batches import Batch
+from kemo_ros.training.draw import Draw
 from kemo_ros.training.export import export_bundle, half_weights
 from kemo_ros.training.frame_cache import FrameCache
 from kemo_ros.training.job import Job, Run
@@ -70,7 +72,7 @@ def _train_policy(run: Run, encoder: CompactEncoder) -> Outcome:
     delay_rows = config.delay_rows(samples.dataset.rate_hz, samples.chunk_rows)
     policy = _new_policy(samples, run.memory, config.schedule.seed, delay_rows)
     policy.encoder = encoder
-    loader = Loader(samples, histories, tokens=tokens)
+    loader = _with_noise(Loader(samples, histories, tokens=tokens))
     outcome = run.optimise(
         "policy", policy, loader, lambda policy, batch: _loss(policy, batch["tokens"], batch), config.schedule
     )
@@ -99,7 +101,7 @@ def _learn_encoder(run: Run) -> CompactEncoder:
         tokens = policy.encoder(batch["images"].flatten(0, 1)).unflatten(0, batch["images"].shape[:2])
         return _loss(policy, tokens, batch)
 
-    run.optimise("encoder", policy, Loader(samples, images=images), loss_of, schedule)
+    run.optimise("encoder", policy, _with_noise(Loader(samples, images=images)), loss_of, schedule)
     return policy.encoder
 
 
@@ -126,5 +128,15 @@ def _digest(encoder: CompactEncoder) -> str:
     return hashlib.sha256(save(half_weights(encoder))).hexdigest()[:16]
 
 
+def _with_noise(loader: Loader) -> Callable[[Draw], Batch]:
+    def batch_of(draw: Draw) -> Batch:
+        batch = loader(draw)
+        noise = draw.normal(NOISE_DRAWS, *batch["actions"].shape[1:])
+        return batch | {"noise": noise, "chances": draw.uniform(NOISE_DRAWS, 3)}
+
+    return batch_of
+
+
 def _loss(policy: CompactPolicy, tokens: Tensor, batch: Batch) -> Tensor:
-    return policy.loss(tokens, batch["joints"], batch["memory"], batch["actions"], batch["valid"])
+    names = ("joints", "memory", "actions", "valid", "noise", "chances")
+    return policy.loss(tokens, *(batch[name] for name in names))

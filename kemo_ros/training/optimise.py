@@ -183,7 +183,10 @@ class _Learner:
         torch.manual_seed(draw.seed)
         tensors = to_tensors(batch, self._device)
         weights = tensors.get("weights", 1.0)
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
+        # Autocast's cache would hold a whole copy of the weights that FSDP has just let go.
+        with torch.autocast(
+            self._device.type, torch.bfloat16, self._dtype == torch.bfloat16, cache_enabled=False
+        ):
             losses = self._objective(tensors)
         if losses.shape != (draw.size,):
             raise ValueError(f"expected a loss for each of {draw.size} samples, not {tuple(losses.shape)}")

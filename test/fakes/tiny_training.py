@@ -47,8 +47,8 @@ def _train_once(root):
     assert kemo("demos", "--task", "cover-blocks", "--out", run.demos, "--episodes", 1) == 0
     loss = CompactPolicy.loss
 
-    def watched_loss(policy, tokens, joints, memory, actions, valid):
-        losses = loss(policy, tokens, joints, memory, actions, valid)
+    def watched_loss(policy, tokens, joints, memory, actions, valid, *random):
+        losses = loss(policy, tokens, joints, memory, actions, valid, *random)
         if memory:
             batch = {"joints": joints, "actions": actions, "mask": memory["mask"]}
             losses.register_hook(lambda shares: run.batches.append(batch | {"shares": shares}))

@@ -29,4 +29,5 @@ def test_the_loss_is_the_squared_error_of_valid_rows(policy, observation):
         parameter.zero_()  # so that it predicts 0
     actions = torch.tensor([1.0, 2.0, 3.0])[None, :, None].expand(2, 3, 2)
     valid = torch.tensor([[1.0, 1.0, 1.0], [1.0, 1.0, 0.0]])
-    assert policy.loss(*observation, actions, valid).tolist() == pytest.approx([14 / 3, 5 / 3])
+    random = torch.randn(2, 2, 3, 2), torch.rand(2, 2, 3)
+    assert policy.loss(*observation, actions, valid, *random).tolist() == pytest.approx([14 / 3, 5 / 3])

@@ -11,7 +11,7 @@ from kemo_ros.policy.compact.vision import WIDTH, CompactEncoder
 _HIDDEN = 320
 _GLANCES = 2  # learned attention maps per camera, beside the plain mean
 _DENOISING_STEPS = 4
-_NOISE_DRAWS = 2  # per observation in training, as the context costs far more than the denoiser
+NOISE_DRAWS = 2  # per observation in training, as the context costs far more than the denoiser
 _SHARE_AT_REST = 0.2
 
 
@@ -65,35 +65,56 @@ class CompactPolicy(nn.Module):
             clean = self._clean(context, actions, time)
             if prefix:
                 # Inpainting: the next step sees the prefix in its input, and draws the free rows to match.
-                clean = clean + prefix[1][..., None] * (prefix[0] - clean)
+                clean = clean + self._pull(prefix[0] - clean, prefix[1][..., None])
             # An Euler step along the velocity (actions - clean) / time.
             actions = actions + (clean - actions) / remaining
         return actions
 
     def loss(
-        self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], actions: Tensor, valid: Tensor
+        self,
+        tokens: Tensor,
+        joints: Tensor,
+        memory: Mapping[str, Tensor],
+        actions: Tensor,
+        valid: Tensor,
+        noise: Tensor,
+        chances: Tensor,
     ) -> Tensor:
-        """Flow-matching loss per sample, over the rows that `valid` (batch, rows) marks."""
-        context = self._context(tokens, joints, memory).repeat(_NOISE_DRAWS, 1)
-        actions, valid = actions.repeat(_NOISE_DRAWS, 1, 1), valid.repeat(_NOISE_DRAWS, 1)
+        """Flow-matching loss per sample, over the rows that `valid` (batch, rows) marks.
+
+        `noise` (batch, NOISE_DRAWS, rows, joints) is normal; `chances` (batch, NOISE_DRAWS, 3) is uniform.
+        """
+        noise, chances = (part.transpose(0, 1).flatten(0, 1) for part in (noise, chances))
+        lateness, delay, resting = chances.split(1, -1)
+        context = self._context(tokens, joints, memory).repeat(NOISE_DRAWS, 1)
+        actions, valid = actions.repeat(NOISE_DRAWS, 1, 1), valid.repeat(NOISE_DRAWS, 1)
         if self._delay_rows:
-            delays = torch.randint(self._delay_rows + 1, (len(actions), 1), device=actions.device)
+            delays = (delay * (self._delay_rows + 1)).floor().clamp(max=self._delay_rows)
             # Every episode, and every resumption, starts with nothing committed.
-            delays = delays * (torch.rand(delays.shape, device=actions.device) > _SHARE_AT_REST)
+            delays = delays * (resting > _SHARE_AT_REST)
             committed = (torch.arange(actions.shape[1], device=actions.device) < delays).float()
             context, valid = context + self._committed(actions, committed), valid * (1 - committed)
         earliest = 0.8 / _DENOISING_STEPS
-        time = earliest + (1 - earliest) * torch.rand(len(actions), 1, device=actions.device)
-        noisy = torch.lerp(actions, torch.randn_like(actions), time[:, :, None])
+        time = earliest + (1 - earliest) * lateness
+        noisy = torch.lerp(actions, noise, time[:, :, None])
         # The velocity error times t: without that factor, the easy, nearly clean samples dominate.
         error = (self._clean(context, noisy, time).float() - actions).square().mean(-1)
-        return (error * valid).mean(-1).unflatten(0, (_NOISE_DRAWS, -1)).mean(0)
+        return (error * valid).mean(-1).unflatten(0, (NOISE_DRAWS, -1)).mean(0)
 
     def _context(self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor]) -> Tensor:
         tokens = self.reader(tokens, memory)
         glances = self.glance(tokens).transpose(-1, -2).softmax(-1) @ tokens
         seen = torch.cat([tokens.mean(2, keepdim=True), glances], 2).flatten(1)
         return self.trunk(self.from_images(seen).float() + self.from_joints(joints))
+
+    def _pull(self, gap: Tensor, weights: Tensor) -> Tensor:
+        """Towards the prefix. The gap at its last committed row fades out over half a chunk."""
+        committed, row = (weights >= 1).float(), torch.arange(gap.shape[1], device=gap.device)[:, None]
+        last = committed * (committed.sum(1, keepdim=True) == row + 1)
+        # On the rows that it has learned to be given, the denoiser's own output means nothing.
+        offset = (gap * last * (row >= self._delay_rows)).sum(1, keepdim=True)
+        done = ((1 - committed).cumsum(1) / (gap.shape[1] / 2)).clamp(max=1)
+        return weights * gap + (1 - weights) * (1 - done) ** 2 * (1 + 2 * done) * offset
 
     def _committed(self, actions: Tensor, mask: Tensor) -> Tensor:
         rows = torch.cat([actions, torch.ones_like(actions[..., :1])], -1) * mask[..., None]
