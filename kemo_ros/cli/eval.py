@@ -1,53 +1,100 @@
 """`kemo eval`: success rates in lockstep simulation."""
 
 import argparse
-import dataclasses
 import logging
-from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from kemo_ros.cli import arguments
 from kemo_ros.cli.main import Result
+from kemo_ros.errors import KemoError, unknown
+
+if TYPE_CHECKING:
+    from kemo_ros.evaluation.score import Cell
+    from kemo_ros.runtime.bundle import Bundle
 
 _log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_task(parser)
-    player = parser.add_mutually_exclusive_group()
-    player.add_argument("--model", type=arguments.path, help="a model's folder")
-    player.add_argument("--memory", help="the shipped model with this memory: kemo (default) or none")
-    player.add_argument("--expert", action="store_true", help="the scripted expert, in place of a model")
-    parser.add_argument("--episodes", type=arguments.count, default=50, help="default: %(default)s")
+    def add_several(flag: str, about: str, kind: Callable[[str], object] = str) -> None:
+        parser.add_argument(flag, type=kind, nargs="+", action="extend", default=[], help=about)
+
+    add_several("--task", "simulated tasks, or the groups paper, recall and all (default: cover-blocks)")
+    add_several("--model", "models' folders", arguments.path)
+    add_several("--memory", "the shipped models with these memories (default: the default one)")
+    parser.add_argument("--expert", action="store_true", help="the scripted expert")
+    add_several("--disturb", "also play with each of: pauses, failed-grasp, unrelated-motion, no-example")
+    add_several("--against", "compare the other models with these, by name (default: the first)")
+    parser.add_argument(
+        "--episodes", type=arguments.count, default=50, help="of each model and task (default: %(default)s)"
+    )
     parser.add_argument("--seed", type=arguments.index, default=0, help="of the first episode (default: 0)")
+    parser.add_argument("--validation", action="store_true", help="play the scenes that are meant for tuning")
+    parser.add_argument(
+        "--report", type=arguments.path, help="a folder for the results, tables and plot; new, or to resume"
+    )
+    parser.add_argument(
+        "--videos", type=arguments.index, help="failures to film for each cell of the report (default: 1)"
+    )
+    parser.add_argument("--workers", type=arguments.count, help="processes (default: one per core)")
     arguments.add_delay(parser)
     arguments.add_engine(parser)
 
 
 def run(args: argparse.Namespace) -> Result:
-    from kemo_ros.evaluation.score import evaluate
-    from kemo_ros.runtime.bundle import DEFAULT_MEMORY, shipped_model
-    from kemo_ros.sim.task import find_task
+    from kemo_ros.evaluation import report
+    from kemo_ros.evaluation.outcomes import open_results
+    from kemo_ros.evaluation.score import evaluate_cells
+    from kemo_ros.evaluation.summary import Summary
 
-    stages, model = len(find_task(args.task).stages), args.model
-    if not (model or args.expert):
-        model = shipped_model(DEFAULT_MEMORY if args.memory is None else args.memory)
-        _log.info("using the shipped model '%s'", model.name)
-    seeds = range(args.seed, args.seed + args.episodes)
-    outcomes = evaluate(args.task, model, seeds, args.engine, delay_s=args.delay)
-    successes = sum(outcome.success for outcome in outcomes)
-    mean_stages = sum(outcome.stages for outcome in outcomes) / len(outcomes)
-    failures = Counter(outcome.failure for outcome in outcomes if not outcome.success)
-    summary = (
-        f"{successes} of {len(outcomes)} episodes succeeded ({successes / len(outcomes):.0%}), "
-        f"with {mean_stages:.2f} of {stages} stages on average"
-    )
-    lines = [summary, *(f"{times:>4} {failure}" for failure, times in failures.most_common())]
-    data = {
-        "task": args.task,
-        "model": str(model) if model else None,
-        "episodes": len(outcomes),
-        "success_rate": successes / len(outcomes),
-        "stage_rate": mean_stages / stages,
-        "outcomes": [dataclasses.asdict(outcome) for outcome in outcomes],
-    }
-    return Result("\n".join(lines), data)
+    if args.videos and not args.report:
+        raise KemoError("--videos needs --report, the folder to put them in")
+    cells = _cells(args)
+    names = [cell.setup.model for cell in cells]
+    for name in args.against:
+        if name not in names:
+            raise KemoError(unknown("model to compare with", name, set(names)))
+    with open_results(args.report) as results:
+        outcomes = evaluate_cells(cells, range(args.seed, args.seed + args.episodes), results, args.workers)
+        summary = Summary(outcomes, args.against)
+        if args.report:
+            from kemo_ros.evaluation.failures import film_failures
+
+            most = 1 if args.videos is None else args.videos
+            report.write_report(
+                summary, args.report, film_failures(summary, cells, most, args.report, args.workers)
+            )
+            _log.info("the report is %s", args.report / report.REPORT)
+    return Result(report.text(summary), summary.data())
+
+
+def _cells(args: argparse.Namespace) -> list["Cell"]:
+    from kemo_ros.evaluation.score import Cell
+    from kemo_ros.sim.disturbance import DISTURBANCES, UNDISTURBED
+    from kemo_ros.sim.task import EVALUATION, VALIDATION, select_tasks
+
+    for name in args.disturb:
+        if name not in DISTURBANCES:
+            raise KemoError(unknown("disturbance", name, DISTURBANCES))
+    disturbances = ["", *(name for name in args.disturb if DISTURBANCES[name] != UNDISTURBED)]
+    tasks = select_tasks(args.task or ["cover-blocks"])
+    stream = VALIDATION if args.validation else EVALUATION
+    cells = [
+        Cell.of(task, bundle, disturbance=disturbance, stream=stream, engine=args.engine, delay_s=args.delay)
+        for bundle in _players(args)
+        for disturbance in disturbances
+        for task in tasks
+    ]
+    return list({cell.setup: cell for cell in cells}.values())
+
+
+def _players(args: argparse.Namespace) -> list["Bundle | None"]:
+    from kemo_ros.robot import Robot
+    from kemo_ros.runtime.bundle import DEFAULT_MEMORY, Bundle, shipped_model
+
+    shipped = args.memory if args.memory or args.model or args.expert else [DEFAULT_MEMORY]
+    folders = [*args.model, *map(shipped_model, shipped)]
+    for name in shipped:
+        _log.info("using the shipped model '%s'", name)
+    return [*(Bundle.load(folder, Robot.load()) for folder in folders), *[None] * args.expert]

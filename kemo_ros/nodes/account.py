@@ -82,6 +82,6 @@ class Account:
             parts.append(
                 f"control at {self.control.rate_hz:.0f} Hz, {self.control.starved_ticks} starved ticks"
             )
-        if task.stage_count:
+        if task.stage_count and not self.run.real:
             parts.append(f"real-time factor {task.real_time_factor:.2f}")
         return f"{self.title}: {', '.join(parts)}"

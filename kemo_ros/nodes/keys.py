@@ -21,6 +21,8 @@ _REQUESTS = {
     "\x1b": "estop",
     "q": "quit",
 }
+SCORING = {"y": "passed", "x": "failed", "u": "undo", "v": "void"}  # for the reporter alone
+SCORING_HELP = "scoring: y stage done, x first error, u undo, v void the run; it counts once the episode ends"
 
 
 def key_help(recording: bool, can_take_over: bool) -> str:
@@ -41,7 +43,7 @@ class Keys:
             key = key.lower() if len(key) == 1 else key  # noqa: PLW2901 (Caps Lock must not disarm a stop)
             held = key == self._last[0] and now_s - self._last[1] < _HELD_S
             self._last = (key, now_s)
-            request = self._toggle(episode) if key in _TOGGLES else _REQUESTS.get(key)
+            request = self._toggle(episode) if key in _TOGGLES else (_REQUESTS | SCORING).get(key)
             if request and (not held or request in ("stop", "estop")):
                 requests.append(request)
         return requests

@@ -14,8 +14,10 @@ from kemo_ros.control.episode import Episode, Phase, Verdict
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.account import Account
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
-from kemo_ros.nodes.keys import Keys, key_help
+from kemo_ros.nodes.keys import SCORING, SCORING_HELP, Keys, key_help
+from kemo_ros.nodes.scoring import Scoring
 from kemo_ros.nodes.scratch import add_result
+from kemo_ros.serving.stock import stock_names
 
 # Shorter problems, such as a node that is still starting, are not worth a line.
 _LASTING_S = 3.0
@@ -27,6 +29,7 @@ class Reporter(KemoNode):
         self._account = Account(self.run, 0)
         self._outcome = msg.TaskStatus()
         self._stages = 0
+        self._scoring = self.resources.enter_context(Scoring(self.run))
         self._closed_id = 0  # the last episode summed up
         self._problem, self._problem_since_s, self._told = "", 0.0, ""
         self.subscribe_in_episode(topics.EVENTS, self._on_event)
@@ -52,21 +55,32 @@ class Reporter(KemoNode):
             else f"robot: the simulator, task {run.options.task}"
         ]
         if run.mode == "rollout":
-            model = run.options.model or "the shipped one"
-            lines.append(f"model: {model}, memory {run.bundle.manifest.memory.name}")
+            model = run.options.server or run.options.model or "the shipped one"
+            lines.append(f"model: {model}, memory {run.memory.name}")
+        if run.stock:
+            cameras = ", ".join(map(" as ".join, zip(run.cameras, stock_names(run.cameras), strict=True)))
+            lines.append(
+                f"a stock openpi server, taken to fit this robot at {run.rate_hz:g} Hz, with {cameras}"
+            )
         if run.speed < 1:
-            why = "" if run.options.speed else ", as this is the model's first run on this robot"
+            cause = (
+                "the server does not name its model"
+                if run.stock
+                else "this is the model's first run on this robot"
+            )
+            why = "" if run.options.speed else f", as {cause}"
             lines.append(f"speed: {run.speed:.0%} of the limits{why}")
         return [*lines, *[f"recording into {run.options.out}"] * run.recording]
 
     def on_episode(self, message: msg.Episode) -> None:
-        self._outcome = message.task
+        self._outcome = self._scoring.status() or message.task
         super().on_episode(message)
         self._tell_problem()
 
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.id != before.id:
             self._account, self._stages = Account(self.run, episode.index), 0
+        self._scoring.enter(episode, before)
         if line := self._describe(episode, before):
             print(line)
         self._try_closing()
@@ -136,10 +150,12 @@ class Reporter(KemoNode):
             if kept and not account.complete(self._outcome):
                 return
             self._closed_id = episode.id
-            self._on_task(self._outcome)
+            if not self.run.real:
+                self._on_task(self._outcome)
             print(account.line(self._outcome) if kept else f"{account.title}: discarded")
             if kept:
                 add_result(self.options, account.result(self._outcome))
+                self._scoring.keep(account, self._outcome)
         self.settle(episode)
         if episode.last:
             self.stopping.set()
@@ -149,6 +165,8 @@ class Reporter(KemoNode):
         self._keys = Keys(self.run.recording)
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed during start-up
         print(key_help(self.run.recording, self.run.rules.can_take_over))
+        if self.options.stages:
+            print(SCORING_HELP)
         self.create_timer(_KEY_POLL_S, self._read_keys)
 
     def _read_keys(self) -> None:
@@ -158,7 +176,9 @@ class Reporter(KemoNode):
                 self._request(request)
 
     def _request(self, name: str) -> None:
-        if name == "quit" and self.run.recording and self.episode.open:
+        if name in SCORING.values():
+            print(self._scoring.mark(name))
+        elif name == "quit" and self.run.recording and self.episode.open:
             print("quit: save or discard the open episode first")
         elif name == "quit":
             self.stopping.set()

@@ -24,8 +24,8 @@ class Transplant:
     def recall(self):
         return self._bank.recall
 
-    def add(self, _keyframe_id, frame):
-        self._bank.add(self.recall.keyframe_ids[-1] + 1, frame)
+    def add(self, _keyframe_id, frame, joints):
+        self._bank.add(self.recall.keyframe_ids[-1] + 1, frame, joints)
 
 
 def play_until_home(task, episode, stages):
@@ -69,7 +69,7 @@ def test_the_shipped_policy_finishes_a_scene():
 
 @pytest.mark.parametrize(("flags", "name"), [((), "kemo"), (("--memory", "none"), "none")])
 def test_eval_says_which_shipped_model_it_uses(monkeypatch, caplog, flags, name):
-    monkeypatch.setattr(score, "_play", lambda *_: score.Outcome(0, True, 6, ""))
+    monkeypatch.setattr(score, "_score", lambda job: score.Outcome(setup=job[0].setup, seed=job[1], stages=6))
     assert kemo("eval", "--episodes", 1, *flags) == 0
     assert f"using the shipped model '{name}'" in caplog.text
     assert Bundle.load(shipped_model(name)).manifest.memory.name == name
