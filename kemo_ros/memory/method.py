@@ -42,7 +42,7 @@ class Writer(Generic[Frame]):
 
     recall = Recall((), {})
 
-    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray | None = None) -> None:
+    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray) -> None:
         """Take an event that the detector accepted, and update `recall`. Its id is its step."""
 
     def observe(self, step: int, frame: Frame, joints: np.ndarray) -> None:
@@ -104,7 +104,7 @@ class MemoryChoice(Settings):
     def method(self) -> Method:
         return self._module("method").METHOD.model_validate(self.settings)
 
-    def reader(self, width: int, cameras: int = 0) -> Any:
+    def reader(self, width: int, cameras: int) -> Any:
         """The torch module that `memory.reader.Reader` describes."""
         return self._module("reader").READER(self.method(), width, cameras)
 

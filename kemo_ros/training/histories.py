@@ -16,7 +16,7 @@ from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.frame_cache import FrameCache
 from kemo_ros.training.processes import is_main, main_first
-from kemo_ros.training.samples import Samples, Span
+from kemo_ros.training.samples import Recordings, Span
 
 Keyframes = Sequence[Sequence[Event[int]]]  # per episode
 _STEPS = 2**32  # more than any episode has
@@ -31,14 +31,14 @@ class _Delivery(NamedTuple):
 _History = tuple[_Delivery, ...]
 
 
-def fitted_memory(choice: MemoryChoice, samples: Samples, keyframes: Keyframes) -> MemoryChoice:
+def fitted_memory(choice: MemoryChoice, samples: Recordings, keyframes: Keyframes) -> MemoryChoice:
     """With every setting written down, those that it takes from the demonstrations included."""
     joints = [samples.joints[span.rows] for span in samples.spans]
     method = choice.method().fitted(joints, [[event.step for event in events] for events in keyframes])
     return MemoryChoice(name=choice.name, settings=method.model_dump())
 
 
-def memory_frames(samples: Samples, keyframes: Keyframes, method: Method) -> list[int]:
+def memory_frames(samples: Recordings, keyframes: Keyframes, method: Method) -> list[int]:
     """The frames that `Histories` will ask of its `tokens`."""
     return sorted(
         {
@@ -51,7 +51,7 @@ def memory_frames(samples: Samples, keyframes: Keyframes, method: Method) -> lis
 
 
 def _histories(
-    samples: Samples, keyframes: Keyframes, method: Method
+    samples: Recordings, keyframes: Keyframes, method: Method
 ) -> Iterator[tuple[Span, list[_History]]]:
     rate_hz = samples.dataset.rate_hz
     longest = max(span.episode.length for span in samples.spans)
@@ -78,7 +78,7 @@ class Histories:
 
     def __init__(
         self,
-        samples: Samples,
+        samples: Recordings,
         keyframes: Keyframes,
         tokens: FrameCache,
         method: Method,

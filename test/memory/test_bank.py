@@ -23,7 +23,7 @@ def filled(ids, encoded=None):
 
     bank = NewestKeyframes(encode, slots=3, grid=2, cameras=2, width=5)
     for keyframe in ids:
-        bank.add(keyframe, keyframe)
+        bank.add(keyframe, keyframe, np.zeros(1))
     return bank
 
 
@@ -55,5 +55,5 @@ def test_each_keyframe_is_encoded_once_even_if_delivered_again():
 def test_a_recall_already_handed_out_does_not_change():
     bank = filled([1])
     before = bank.recall
-    bank.add(2, 2)
+    bank.add(2, 2, np.zeros(1))
     np.testing.assert_equal(before.arrays, filled([1]).recall.arrays)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from kemo_ros.memory.method import MemoryChoice
@@ -13,7 +14,7 @@ def test_kemo_weights_the_frames_near_keyframes(rate_hz, reach):
 def test_no_memory_keeps_encodes_and_weights_nothing():
     method = MemoryChoice(name="none").method()
     writer = method.writer(lambda _: pytest.fail("encoded a frame"), cameras=3, width=8)
-    writer.add(0, "frame")
+    writer.add(0, "frame", np.zeros(1))
     assert (writer.recall.keyframe_ids, writer.recall.arrays) == ((), {})
     assert method.loss_weights(4, [2], 30).tolist() == [1, 1, 1, 1]
 

@@ -44,7 +44,7 @@ def test_the_graphs_compute_what_torch_does(tiny, tmp_path, name):
         if name == "kemo":
             np.testing.assert_allclose(plan.attention, explained["attention"][0, :keyframe], atol=1e-4)
             assert plan.gate == pytest.approx(explained["gate"].item(), abs=1e-4)
-        writer.add(keyframe, tokens.numpy())
+        writer.add(keyframe, tokens.numpy(), np.zeros(14))
 
 
 def test_graphs_hold_no_weights_and_no_paths_of_this_computer(tiny):

@@ -36,8 +36,7 @@ class Journal(Bank[Frame]):
         if self._is_new(step):
             self._enter(step, frame, self._pose(joints))
 
-    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray | None = None) -> None:
-        assert joints is not None
+    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray) -> None:
         if self._is_new(keyframe_id) and self._is_familiar(pose := self._pose(joints)):
             self._enter(keyframe_id, frame, pose)
 

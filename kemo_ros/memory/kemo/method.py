@@ -11,7 +11,7 @@ from kemo_ros.memory.method import Method, Writer
 
 
 class NewestKeyframes(Bank[Frame]):
-    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray | None = None) -> None:
+    def add(self, keyframe_id: int, frame: Frame, joints: np.ndarray) -> None:
         if self._is_new(keyframe_id):
             self._push(keyframe_id, frame)
 

@@ -16,7 +16,7 @@ _MASKED = -1e4  # finite, so that an empty bank gives no NaN, and within float16
 class GatedFusion(Reader):
     """X + sigmoid(g([X; X'])) * X', where X' is what each camera's tokens X read from its own bank."""
 
-    def __init__(self, method: Kemo, width: int, cameras: int = 0) -> None:
+    def __init__(self, method: Kemo, width: int, cameras: int) -> None:
         super().__init__()
         if width % method.heads:
             raise KemoError(f"{method.heads} attention heads do not divide a token width of {width}")

@@ -11,7 +11,7 @@ WIDTH = 16
 @pytest.fixture
 def fusion():
     torch.manual_seed(0)
-    fusion = GatedFusion(Kemo(slots=3), WIDTH).requires_grad_(False)
+    fusion = GatedFusion(Kemo(slots=3), WIDTH, 2).requires_grad_(False)
     for parameter in fusion.parameters():
         parameter.add_(0.2 * torch.randn_like(parameter))
     return fusion
@@ -61,7 +61,7 @@ def test_a_closed_gate_changes_nothing(fusion):
 
 
 def test_the_gate_starts_nearly_closed():
-    gate = GatedFusion(Kemo(slots=3), WIDTH).eval().explain(*inputs([1, 1, 0]))["gate"]
+    gate = GatedFusion(Kemo(slots=3), WIDTH, 2).eval().explain(*inputs([1, 1, 0]))["gate"]
     assert gate.item() == pytest.approx(0.0474, abs=1e-4)
 
 
@@ -73,7 +73,7 @@ def test_the_order_of_keyframes_matters(fusion):
 
 def test_heads_must_divide_the_width():
     with pytest.raises(KemoError, match="5 attention heads"):
-        GatedFusion(Kemo(heads=5), WIDTH)
+        GatedFusion(Kemo(heads=5), WIDTH, 2)
 
 
 def test_training_takes_a_faster_path_to_the_same_tokens(fusion):
@@ -84,7 +84,7 @@ def test_training_takes_a_faster_path_to_the_same_tokens(fusion):
 
 def test_without_the_gate_everything_read_is_added(fusion):
     tokens, memory = inputs([1, 1, 0])
-    plain = GatedFusion(Kemo(slots=3, gated=False), WIDTH).requires_grad_(False)
+    plain = GatedFusion(Kemo(slots=3, gated=False), WIDTH, 2).requires_grad_(False)
     plain.load_state_dict({name: fusion.state_dict()[name] for name in plain.state_dict()})
     fusion.gate.bias.fill_(200)
     torch.testing.assert_close(plain(tokens, memory), fusion(tokens, memory))
