@@ -37,7 +37,9 @@ def path(text: str) -> Path:
 
 def add_engine(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--engine", default="auto", help="auto (default), onnxruntime-cuda or onnxruntime-cpu"
+        "--engine",
+        default="auto",
+        help="auto (default), tensorrt, onnxruntime-cuda, torch-cuda, openvino or onnxruntime-cpu",
     )
 
 
@@ -47,5 +49,6 @@ def add_delay(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_task(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--task", default="cover-blocks", help="simulated task (default: %(default)s)")
+def add_tasks(parser: argparse.ArgumentParser) -> None:
+    about = "simulated tasks, or the groups paper, recall and all (default: cover-blocks)"
+    parser.add_argument("--task", nargs="+", action="extend", default=[], help=about)
