@@ -16,6 +16,7 @@ def run(args: argparse.Namespace) -> Result:
 
 
 def _summary(episodes: list[dict[str, Any]]) -> str:
-    if episodes[0]["success"] is None:
+    scored = [episode["success"] for episode in episodes if episode["success"] is not None]
+    if not scored:
         return f"episodes run: {len(episodes)}"
-    return f"succeeded in {sum(episode['success'] for episode in episodes)} of {len(episodes)}"
+    return f"succeeded in {sum(scored)} of {len(scored)}"
