@@ -1,0 +1,8 @@
+# kemo.yaml, with plain addition in place of the gate.
+format_version: 1
+memory:
+  name: kemo
+  settings:
+    slots: 32
+    grid: 2
+    gated: false

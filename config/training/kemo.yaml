@@ -1,0 +1,7 @@
+# KEMO, with room for every keyframe of the longest simulated task.
+format_version: 1
+memory:
+  name: kemo
+  settings:
+    slots: 32
+    grid: 2

@@ -1,0 +1,4 @@
+# No memory.
+format_version: 1
+memory:
+  name: none
