@@ -25,6 +25,7 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 ENCODER_GRAPH = "encoder.onnx"
 POLICY_GRAPH = "policy.onnx"
+SAMPLES = "samples.npy"  # frames of its dataset, on which reduced precision is checked
 DEFAULT_MEMORY = "kemo"
 # Every node opens the bundle. Only the one that loads them reads files larger than this.
 _QUICK_BYTES = 2**25

@@ -13,13 +13,14 @@ from kemo_ros.policy.lerobot.checkpoint import CONFIG
 from kemo_ros.policy.lerobot.model import loading
 from kemo_ros.runtime.bundle import Bundle
 from kemo_ros.runtime.encoder import Images
+from kemo_ros.runtime.engines.catalogue import KINDS, parse_engine
 from kemo_ros.runtime.policy import Observation, Plan, Policy
 
 
 def torch_device(engine: str) -> torch.device:
     """Where the torch part of a policy runs, given the engine that was asked for."""
-    name, gpu = engine.partition(":")[0], torch.cuda.is_available()
-    wants_gpu = name == "tensorrt" or name.endswith("-cuda")
+    name, gpu = parse_engine(engine)[0], torch.cuda.is_available()
+    wants_gpu = name in KINDS and KINDS[name].on_gpu
     if wants_gpu and not gpu:
         raise KemoError(f"engine {engine} cannot start: torch sees no NVIDIA GPU")
     return torch.device("cuda" if wants_gpu or (name == "auto" and gpu) else "cpu")

@@ -79,9 +79,9 @@ def load_policy(bundle: Bundle, engine: str = "auto") -> Policy:
 
 def load_encoder(bundle: Bundle, engine: str = "auto") -> Encoder | None:
     """The encoder that the bundle's detector sees through, if it looks at images."""
-    if bundle.manifest.visual_filter != "encoder":
-        return load_dinov2(engine) if bundle.manifest.visual_filter == "dinov2" else None
     cameras = len(bundle.manifest.cameras)
+    if bundle.manifest.visual_filter != "encoder":
+        return load_dinov2(engine, cameras) if bundle.manifest.visual_filter == "dinov2" else None
     return Encoder(Engine(bundle.folder / ENCODER_GRAPH, engine, batch=cameras), bundle.manifest.image_px)
 
 

@@ -1,5 +1,6 @@
 """pi0.5 or SmolVLA, with its memory, running in torch."""
 
+import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,16 +11,17 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from kemo_ros.memory.method import Recall
-from kemo_ros.policy.lerobot.checkpoint import ACTION
+from kemo_ros.policy.lerobot.checkpoint import ACTION, STATE
 from kemo_ros.policy.lerobot.flow import integrate
 from kemo_ros.policy.lerobot.model import loading
 from kemo_ros.policy.lerobot.vla import FARTHEST, Vla
 from kemo_ros.policy.prefix import prefix_of
-from kemo_ros.runtime.bundle import WEIGHTS, Bundle
+from kemo_ros.runtime.bundle import SAMPLES, WEIGHTS, Bundle
 from kemo_ros.runtime.cuda_graph import Graphed, Tensors
-from kemo_ros.runtime.encoder import Images
+from kemo_ros.runtime.encoder import Encoder, Images
 from kemo_ros.runtime.lerobot import torch_device, unpadded
 from kemo_ros.runtime.policy import Observation, Plan, Policy
+from kemo_ros.runtime.torch_encoder import compile_encoder, same_actions
 
 _MEMORY = "memory."
 
@@ -36,11 +38,18 @@ class VlaRuntime(Policy):
             self._sample, self._prompt_multiple = Graphed(self._sample), self._sampler.prompt_lengths[0]
         self._prepared: tuple[Recall | None, Tensors] = (None, {})
         self._lock = threading.Lock()  # over the sampler's buffers and the state in LeRobot's processors
+        self._compiled: Encoder | None = None
+        # On a GPU, the policy's own encoder is part of the one CUDA graph, and its tokens never leave.
+        automatic = engine == "auto" and (self._device.type == "cuda" or bundle.plain)
+        if not (automatic or engine == self.engine_name):
+            self._compiled = self._compile(bundle, engine)
+            running = self._compiled.engine
+            self.engine_name += f", SigLIP on {running.name} in {running.precision}"
 
     @torch.no_grad()
     def tokens(self, images: Images) -> np.ndarray:
         with self._lock:
-            return self._encode(self._squares(images))[0].cpu().numpy()
+            return self._tokens(self._seen(images))[0].cpu().numpy()
 
     @torch.no_grad()
     def plan(self, observation: Observation, recall: Recall, rng: np.random.Generator) -> Plan:
@@ -88,11 +97,11 @@ class VlaRuntime(Policy):
         elif weights.any():
             inputs["pull"] = model.widen(torch.from_numpy(weights)[None, :, None].expand(positions.shape))
         inputs = {name: tensor.to(self._device) for name, tensor in inputs.items()}
-        return inputs | {"squares": self._squares(observation.images), **self._memory(recall)}
+        return inputs | {**self._seen(observation.images), **self._memory(recall)}
 
     def _sample_eagerly(self, inputs: Tensors) -> Tensors:
         memory = {name.removeprefix(_MEMORY): it for name, it in inputs.items() if name.startswith(_MEMORY)}
-        tokens, held = self._encode(inputs["squares"]), inputs.get("held")
+        tokens, held = self._tokens(inputs), inputs.get("held")
         with self._reduced(True):
             tokens, explained = self.model.reader.fuse(tokens, memory)
         velocity, steps = self._sampler(tokens, inputs, held), self._sampler.steps
@@ -114,13 +123,55 @@ class VlaRuntime(Policy):
             [torch.tensor(unpadded(*view)[None], device=self._device) for view in views]
         )
 
-    def _encode(self, squares: Tensor) -> Tensor:
+    def _seen(self, images: Images) -> Tensors:
+        squares = self._squares(images)
+        if not self._compiled:
+            return {"squares": squares}
+        return {"tokens": torch.from_numpy(self._compiled.tokens(_bytes(squares))[None]).to(self._device)}
+
+    def _tokens(self, seen: Tensors) -> Tensor:
         with self._reduced(self._device.type == "cuda"):  # as LeRobot does
-            return self.model.encode(squares)
+            return seen["tokens"] if "tokens" in seen else self.model.encode(seen["squares"])
+
+    @torch.no_grad()
+    def _compile(self, bundle: Bundle, engine: str) -> Encoder:
+        """Reduced precision must keep the actions on the frames that training put in the bundle."""
+        model, manifest, samples = self.model, self.manifest, None
+        if SAMPLES in manifest.sha256:
+            samples = np.array([_bytes(self._squares(frame)) for frame in np.load(bundle.folder / SAMPLES)])
+        joints = bundle.checkpoint.statistics(STATE).get("mean", self.blank().joints)
+        instruction = next(iter(manifest.provenance.get("instructions", ())), "")
+        usual = replace(self.blank(), joints=joints, instruction=instruction)
+        inputs = self._inputs(usual, self.writer(np.asarray).recall, np.random.default_rng(0))
+
+        def actions(tokens: np.ndarray) -> np.ndarray:
+            outputs = self._sample_eagerly(
+                inputs | {"tokens": torch.tensor(tokens[None], device=self._device)}
+            )
+            return outputs["actions"][0, :, : len(joints)].cpu().numpy()
+
+        identity, effect = (
+            f"{manifest.policy}-{_digest(model.vision)}",
+            same_actions(actions, bundle.fingerprint),
+        )
+        cameras, threads = len(manifest.cameras), torch.get_num_threads()
+        return compile_encoder(
+            lambda: model.vision, identity, model.image_px, cameras, engine, samples, effect, threads
+        )
 
     def _reduced(self, wanted: bool) -> torch.autocast:
         enabled = wanted and self.model.dtype == torch.bfloat16
         return torch.autocast(self._device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+
+def _bytes(squares: Tensor) -> np.ndarray:
+    return squares[0].float().round().byte().cpu().numpy()
+
+
+def _digest(module: nn.Module) -> str:
+    """Fine-tunes that left the encoder frozen then share its compiled engines."""
+    sums = [(float(weight.double().sum()), float(weight.double().norm())) for weight in module.parameters()]
+    return hashlib.sha256(np.array(sums, np.float32).tobytes()).hexdigest()[:16]
 
 
 def _load(bundle: Bundle) -> Vla:

@@ -14,11 +14,12 @@ from torch.nn import functional
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.events.settings import AutoSettings
 from kemo_ros.files import staged
+from kemo_ros.labelling.samples import sample_frames
 from kemo_ros.memory.method import BANK
 from kemo_ros.policy.family import find_family
 from kemo_ros.policy.lerobot.checkpoint import ACTION, IN_BUNDLE, Checkpoint, open_checkpoint
 from kemo_ros.policy.lerobot.vla import Vla
-from kemo_ros.runtime.bundle import MANIFEST, WEIGHTS
+from kemo_ros.runtime.bundle import MANIFEST, SAMPLES, WEIGHTS
 from kemo_ros.runtime.dinov2 import MODEL as DINOV2
 from kemo_ros.runtime.dinov2 import load_dinov2
 from kemo_ros.runtime.lerobot import unpadded
@@ -95,7 +96,7 @@ def _fine_tune(run: Run, base: Checkpoint, fitted: bool) -> Outcome:
         find_family(config.policy), base, samples, fitted, compute_dtype(config.schedule), delay_rows
     )
     looks = tuning.visual_filter and _remembers(config)
-    run.find_keyframes(DINOV2 if looks else "", lambda: load_dinov2() if looks else None)
+    run.find_keyframes(DINOV2 if looks else "", lambda: load_dinov2(cameras=cameras) if looks else None)
     views = _views(samples, model.image_px)
     histories = run.histories(_keyframe_tokens(run, model, views))
     torch.manual_seed(config.schedule.seed)
@@ -216,6 +217,8 @@ def _export(run: Run, model: Vla, **fields: Any) -> None:
         save_file(
             {name: tensor.cpu().contiguous() for name, tensor in model.reader.state_dict().items()}, draft
         )
+    with staged(out / SAMPLES) as draft:
+        np.save(draft, sample_frames(run.samples.dataset, fields["image_px"]))
     with staged(out / IN_BUNDLE) as draft:
         model.save(draft, vla_modes.merged_weights(model))
         (out / MANIFEST).unlink(missing_ok=True)  # from an earlier export of this same run
@@ -223,4 +226,4 @@ def _export(run: Run, model: Vla, **fields: Any) -> None:
     files = sorted(
         path.relative_to(out).as_posix() for path in (out / IN_BUNDLE).rglob("*") if path.is_file()
     )
-    write_manifest(out, [WEIGHTS, *files], **fields)
+    write_manifest(out, [WEIGHTS, SAMPLES, *files], **fields)
