@@ -87,7 +87,11 @@ def optimise(
     steps = range(outcome.steps, schedule.steps)
     batches = prefetch(batch_of, (draw for step in steps for draw in learner.draws(step)), workers)
     due_s = time.monotonic() + _CHECKPOINT_EVERY_S
-    with closing(batches), Progress(schedule, outcome.steps, logs, checkpoint, identity) as progress:
+    with (
+        _fitting(),
+        closing(batches),
+        Progress(schedule, outcome.steps, logs, checkpoint, identity) as progress,
+    ):
         for step in steps:
             loss, gradient_norm = learner.learn(step, batches)
             outcome.steps, measured = step + 1, None
@@ -224,6 +228,14 @@ def _spread(objective: nn.Module) -> tuple[nn.Module, Callable[[], Any]]:
         objective.to(device), find_unused_parameters=True, gradient_as_bucket_view=True
     )
     return replica, replica.no_sync
+
+
+@contextmanager
+def _fitting() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise KemoError("the GPU is out of memory; lower --micro-batch-size and run it again") from error
 
 
 @contextmanager

@@ -72,7 +72,10 @@ def main_first() -> Iterator[None]:
     """The others enter once the main process has left, and find the files that it wrote. Do not nest it."""
     total([0])  # all meet while none is busy, as the first meeting is not a patient one
     if not is_main():
-        total([0])
+        try:
+            total([0])
+        except RuntimeError:
+            raise SystemExit(1) from None  # the main process has ended, and said why
     yield
     if is_main():
         total([0])

@@ -1,8 +1,7 @@
 """What a run shows as it goes: a bar on standard error, and curves for TensorBoard or Weights & Biases."""
 
-import hashlib
-import json
 import time
+import uuid
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -76,7 +75,10 @@ def _tracker(logs: Logs, checkpoint: Path, first_step: int, identity: Mapping[st
         import wandb
 
     folder.mkdir(parents=True, exist_ok=True)
-    run = hashlib.sha256(json.dumps([str(checkpoint.resolve()), identity]).encode()).hexdigest()[:16]
+    id_file = folder / f"{checkpoint.stem}.wandb-id"
+    if not id_file.exists():
+        id_file.write_text(uuid.uuid4().hex)
+    run = id_file.read_text()
     name = "/".join(checkpoint.resolve().with_suffix("").parts[-3::2])
     tracker = tracking.WandBTracker(
         "kemo_ros", id=run, name=name, resume="allow", dir=folder, config=identity

@@ -141,6 +141,14 @@ def test_divergence_stops_training_before_it_is_saved(tmp_path, loss, cause):
     assert not path.exists()
 
 
+def test_running_out_of_memory_says_what_to_change(tmp_path):
+    def overflow(_model):
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(KemoError, match="lower --micro-batch-size"):
+        fit(tmp_path / "checkpoint", watch=overflow)
+
+
 def test_weights_and_biases_gets_the_curves(tmp_path, monkeypatch):
     wandb, points = pytest.importorskip("wandb"), []
     for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "CACHE_DIR": tmp_path}.items():
