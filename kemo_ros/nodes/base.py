@@ -83,10 +83,10 @@ class KemoNode(Node):
                 executor.add_node(self)
                 # A full collection would otherwise walk every imported module, for tens of milliseconds.
                 gc.freeze()
-                for thread in self._threads:
-                    thread.start()
                 if self.priority:
                     take_real_time_priority(self.priority)
+                for thread in self._threads:
+                    thread.start()
                 while not (self.stopping.is_set() or self.signals):
                     executor.spin_once(HEARTBEAT_S)
                 end_s = time.monotonic() + self.linger_s
@@ -111,11 +111,16 @@ class KemoNode(Node):
         """Deliver only the present episode's messages. One that overtakes its episode waits for it."""
         self.subscribe(topic, lambda message: self._deliver(callback, message))
 
-    def spawn(self, work: Callable[[], None]) -> None:
-        """Run `work` in a thread, which must watch `stopping`. If it raises, so does the node."""
+    def spawn(self, work: Callable[[], None], urgent: bool = True) -> None:
+        """Run `work` in a thread, which must watch `stopping`. If it raises, so does the node.
+
+        Long computations must not be `urgent`: at the node's priority they would starve the computer.
+        """
 
         def guarded() -> None:
             try:
+                if urgent and self.priority:
+                    take_real_time_priority(self.priority, this_thread_only=True)
                 work()
             except BaseException as error:  # noqa: BLE001 (raised again in the main thread)
                 self._errors.append(error)

@@ -34,6 +34,7 @@ class ControllerNode(KemoNode):
         self._supervised_s, self._silence_s, self._orphaned_revision = -math.inf, run.rules.silence_s, -1
         self._chunk_age_ms = 0.0
         self._policy_ticks, self._estopped = 0, False
+        self._tally, self._ticked = Tally(self.counts), self.episode
         self._commands = self.publisher(topics.JOINT_COMMANDS)
         self._reports = self.publisher(topics.CONTROL)
         self.priority = 21 if run.real else 0
@@ -94,25 +95,27 @@ class ControllerNode(KemoNode):
         self._chunks.append(message)
 
     def _control(self) -> None:
-        pilot, tally, before = self._pilot, Tally(self.counts), self.episode
         for _ in ticks(self.run.robot.control_rate_hz, self.stopping):
-            episode = self.episode
-            halted = self.signals or self._unsupervised(episode)
-            pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if halted else episode)
-            if command := pilot.tick():
-                self._commands.publish(self._wire.write(*command))
-            if self._chunks:
-                self._submit(self._chunks.pop())
-            self.counts["ticks"] += 1
-            self._policy_ticks += episode.phase == Phase.RUNNING and not episode.teleop
-            if episode.id != before.id:
-                tally = Tally(self.counts)
-            tally.tick(time.monotonic(), episode.phase == Phase.RUNNING)
-            if episode.verdict and not before.verdict:
-                self._reports.publish(msg.ControlStatus(episode_id=episode.id, **tally.figures()))
-            before = episode
-            if pilot.settled and not (halted and episode.moving):
-                self.settle(episode)
+            self._tick()
+
+    def _tick(self) -> None:
+        pilot, before, episode = self._pilot, self._ticked, self.episode
+        halted = self.signals or self._unsupervised(episode)
+        pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if halted else episode)
+        if command := pilot.tick():
+            self._commands.publish(self._wire.write(*command))
+        if self._chunks:
+            self._submit(self._chunks.pop())
+        self.counts["ticks"] += 1
+        self._policy_ticks += episode.phase == Phase.RUNNING and not episode.teleop
+        if episode.id != before.id:
+            self._tally = Tally(self.counts)
+        self._tally.tick(time.monotonic(), episode.phase == Phase.RUNNING)
+        if episode.verdict and not before.verdict:
+            self._reports.publish(msg.ControlStatus(episode_id=episode.id, **self._tally.figures()))
+        self._ticked = episode
+        if pilot.settled and not (halted and episode.moving):
+            self.settle(episode)
 
     def _submit(self, message: msg.ActionChunk) -> None:
         clock, joints = self._pilot.clock, len(message.joint_names)

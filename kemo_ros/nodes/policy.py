@@ -69,7 +69,8 @@ class PolicyNode(KemoNode):
         else:
             self._memory = self.publisher(topics.MEMORY)
             self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
-        self.spawn(self._infer)
+        self.priority = 5 * run.real
+        self.spawn(self._infer, urgent=False)
 
     def _open_policy(self) -> tuple[LocalPolicy | RemotePolicy, str, str]:
         """The policy, what runs it, and why it is not ready."""

@@ -37,7 +37,7 @@ class Recorder(KemoNode):
         self._steps = Steps(
             self, self._on_step, robot.joint_names, robot.camera_names, topics.image_raw, commands=True
         )
-        self.spawn(self._close_takes)
+        self.spawn(self._close_takes, urgent=False)
 
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.open and not self._take:

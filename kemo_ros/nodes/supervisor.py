@@ -21,6 +21,7 @@ class Supervisor(KemoNode):
         # Ids rise across restarts too, so no message from an earlier episode is taken for this one's.
         self._state = Supervision(self.run.rules, first_id=time.time_ns() // 1_000_000)
         self._published = self.episode
+        self.priority = 15 * self.run.real  # a stop must not wait for a busy computer
         self._task = msg.TaskStatus()
         self._episodes = self.publisher(topics.EPISODE)
         if not self.has_parameter("instruction"):
