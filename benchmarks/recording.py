@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -103,12 +104,20 @@ def peer(folder: Path) -> None:
         results[name] = json.loads(
             subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL)
         )
+    rows = []
     for name, result in results.items():
         size_mb = sum(path.stat().st_size for path in (folder / name).rglob("*.mp4")) / 1e6
         print(
             f"{name:28} CPU {result['cpu_s']:5.2f} s  PSNR {psnr_db(folder / name, footage):.2f} dB  "
-            f"video {size_mb:5.2f} MB  save {result['save_s']:.2f} s"
+            f"video {size_mb:5.2f} MB  save {result['save_s']:.2f} s",
+            file=sys.stderr,
         )
+        ours_s, peer_s = results["kemo_ros"]["cpu_s"], result["cpu_s"]
+        rows.append({"name": f"recording, against {name}", "ours": ours_s, "peer": peer_s})
+    # The headline is against the cheapest of LeRobot's own presets that gives a file of comparable size.
+    best = min(rows[1:4], key=lambda row: row["peer"]) | {"name": "recording"}
+    rows = [row | {"ratio": row["peer"] / row["ours"], "unit": "CPU s"} for row in (best, *rows[4:])]
+    print(json.dumps({"rows": rows}))
 
 
 def growth(folder: Path) -> None:
@@ -155,5 +164,6 @@ if __name__ == "__main__":
     benchmarks = {"peer": peer, "growth": growth, "live": live}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=benchmarks)
+    parser.add_argument("--json", action="store_true", help="`peer` always ends with its rows")
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks[parser.parse_args().name](Path(scratch))

@@ -1,7 +1,5 @@
 """Rollouts on stand-in YAM arms, and on a stand-in ros2_control robot."""
 
-import json
-import shutil
 import threading
 import time
 
@@ -10,6 +8,7 @@ import pytest
 import yaml
 from fakes.camera_rig import CameraRig, plain
 from fakes.graph import Graph, topics
+from fakes.models import model_for
 from fakes.yam import YamRig, powered
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64MultiArray
@@ -19,17 +18,6 @@ from kemo_ros.control.episode import Phase
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.nodes.topics import Topic
 from kemo_ros.robot import SIM_ROBOT, Robot
-from kemo_ros.runtime.bundle import shipped_model
-
-
-def model_for(robot_name, folder, **identities):
-    """The shipped weights under another robot's name: its motion is nonsense there, but it is motion."""
-    shutil.copytree(shipped_model(), folder)
-    manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(
-        json.dumps(manifest | {"robot": robot_name, "identities": identities})
-    )
-    return folder
 
 
 @pytest.fixture
