@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+_DISTURBED_SHARE = 0.3
+
 
 @dataclass(frozen=True)
 class Disturbance:
@@ -19,3 +23,13 @@ DISTURBANCES = {
     "unrelated-motion": Disturbance(unrelated_s=300.0),
     "no-example": Disturbance(no_example=True),
 }
+
+
+def training_disturbance(stream: int, seed: int) -> Disturbance:
+    """Mostly none, and far shorter than an evaluation's. Half are failed grasps, which teach a retry."""
+    rng = np.random.default_rng([stream, seed, 4])
+    if rng.random() >= _DISTURBED_SHARE:
+        return UNDISTURBED
+    slip = Disturbance(failed_grasp=True)
+    pause, unrelated = Disturbance(pause_s=rng.uniform(1, 3)), Disturbance(unrelated_s=rng.uniform(5, 20))
+    return (slip, slip, pause, unrelated)[rng.integers(4)]

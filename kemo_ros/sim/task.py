@@ -1,5 +1,6 @@
 """What a simulated task supplies, and how it is scored. Each is one file in `tasks/`, found by its name."""
 
+import functools
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
@@ -186,3 +187,9 @@ def find_task(name: str) -> type[Task]:
         raise KemoError(unknown("task", name, task_names()))
     task: type[Task] = importlib.import_module(f"{tasks.__name__}.{name.replace('-', '_')}").TASK
     return task
+
+
+@functools.cache
+def shared_task(name: str) -> Task:
+    """One for each process, for workers that play one episode after another."""
+    return find_task(name)(Robot.load())

@@ -30,7 +30,9 @@ def _scene_xml(props_xml: str) -> str:
     return f"""
     <mujoco>
       <compiler angle="radian"/>
-      <option timestep="{1 / PHYSICS_RATE_HZ}" integrator="implicitfast" cone="elliptic" impratio="10"/>
+      <option timestep="{1 / PHYSICS_RATE_HZ}" integrator="implicitfast" cone="elliptic" impratio="10">
+        <flag sleep="enable"/>  <!-- props at rest cost nothing -->
+      </option>
       <default>
         <joint armature="0.03"/>
         <geom solref="0.01 1"/>
@@ -54,7 +56,7 @@ class World:
         self.robot = robot
         self.model = mujoco.MjModel.from_xml_string(_scene_xml(props_xml))
         self.data = mujoco.MjData(self.model)
-        self._renderer = Renderer(self.model)
+        self.renderer = Renderer(self.model)
         self._addresses = [self.model.joint(name).qposadr[0] for name in JOINT_NAMES]
         self._scale = np.tile([1.0] * 6 + [arm.FINGER_TRAVEL_M], len(arm.SIDES))
         model = self.model
@@ -87,7 +89,8 @@ class World:
         if (mocap := body.mocapid[0]) >= 0:
             self.data.mocap_pos[mocap], self.data.mocap_quat[mocap] = pose[:3], pose[3:]
         else:
-            self.data.joint(body.jntadr[0]).qpos = pose
+            joint = self.data.joint(body.jntadr[0])
+            joint.qpos, joint.qvel = pose, 0.0
         mujoco.mj_kinematics(self.model, self.data)
 
     def clear(self) -> None:
@@ -149,6 +152,6 @@ class World:
     def render(self, poses: Poses) -> tuple[np.ndarray, ...]:
         """What each of the robot's cameras saw at `poses`."""
         return tuple(
-            self._renderer.render(poses, camera.name, camera.width_px, camera.height_px)
+            self.renderer.render(poses, camera.name, camera.width_px, camera.height_px)
             for camera in self.robot.cameras
         )

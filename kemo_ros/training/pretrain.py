@@ -1,9 +1,10 @@
-"""Pretrains the compact encoder to locate a simulated task's props.
+"""Pretrains one compact encoder to locate the props of simulated tasks, and to read their facts.
 
 Simulator state supervises the encoder here, as web data does SigLIP's. No policy takes it as input.
 """
 
-import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,13 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm import tqdm
 
 from kemo_ros.files import staged
-from kemo_ros.images import fit_square
 from kemo_ros.policy.compact.vision import GRID, IMAGE_PX, WIDTH, CompactEncoder
-from kemo_ros.robot import Robot
 from kemo_ros.runtime.bundle import WEIGHTS
-from kemo_ros.sim.arm import SIDES
-from kemo_ros.sim.lockstep import play_expert
-from kemo_ros.sim.render import Poses
-from kemo_ros.sim.task import PRETRAINING, Task, find_task
+from kemo_ros.sim.survey import SCALE_M, Survey, View, survey
+from kemo_ros.sim.task import find_task, select_tasks
+from kemo_ros.sim.world import CAMERA_NAMES
 from kemo_ros.training.batches import Batch
 from kemo_ros.training.checkpoint import check_resumable
 from kemo_ros.training.draw import Draw
@@ -29,90 +26,150 @@ from kemo_ros.training.optimise import optimise
 from kemo_ros.training.processes import is_main, workplace
 from kemo_ros.training.schedule import Schedule
 
-_JITTER_M = 0.015
-_SCALE_M = 0.03  # one unit of the regression targets
-_WRIST_RANGE_M = 0.08  # offsets saturate beyond this, to spend precision near the fingers
+_TEST_EPISODES, _TEST_VIEWS = 3, 128  # of each task
+_FACT_WEIGHT = 3.0  # few of a task's facts are true at once
 
 
-class _Scenes:
-    """Moments from expert runs, with the props nudged anew each time one is drawn."""
+@dataclass(frozen=True)
+class Reading:
+    """How well the read-outs do in scenes of one task that were not trained on."""
 
-    def __init__(self, task: Task, episodes: int) -> None:
-        self._world = world = task.world
-        self._kind_sizes = [len(kind) for kind in task.prop_kinds]
-        bodies = [world.model.body(name).id for kind in task.prop_kinds for name in kind]
-        self._geom_of_prop = (world.model.geom_bodyid[:, None] == bodies).astype(np.float64)
-        tools = [world.model.site(f"{side}_tool").id for side in SIDES]
-        self._moments = [
-            (world.poses(), world.data.xpos[bodies], world.data.site_xpos[tools])
-            for seed in tqdm(range(episodes), "scenes", disable=None)
-            for index, _ in enumerate(play_expert(task, seed, PRETRAINING, shoves=True))
-            if index % 3 == 0
-        ]
-        self._mean_props_m = np.mean([props_m for _, props_m, _ in self._moments], axis=0)
+    overhead_error_mm: float  # median, of a prop's place
+    wrist_error_mm: float  # median, of the offset to the nearest grip
+    facts_right: float | None  # the share of overhead images in which every fact is read correctly
 
-    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Images; every prop's place for the overhead camera; the nearest of each kind for each wrist."""
-        poses, props_m, tools_m = self._moments[rng.integers(len(self._moments))]
-        nudges_m = rng.uniform(-_JITTER_M, _JITTER_M, props_m.shape) * (1, 1, 0) * rng.random()
-        props_m = props_m + nudges_m
-        nudged: Poses = dataclasses.replace(poses, geom_xpos=poses.geom_xpos + self._geom_of_prop @ nudges_m)
-        images = np.array([fit_square(image, IMAGE_PX) for image in self._world.render(nudged)])
-        nearest_m = [
-            offsets_m[np.hypot(offsets_m[:, 0], offsets_m[:, 1]).argmin()]
-            for tool_m in tools_m
-            for offsets_m in np.split(props_m - tool_m, np.cumsum(self._kind_sizes)[:-1])
-        ]
-        near = np.tanh(np.reshape(nearest_m, (len(tools_m), -1)) / _WRIST_RANGE_M) * _WRIST_RANGE_M / _SCALE_M
-        return images, (props_m - self._mean_props_m).ravel() / _SCALE_M, near
+
+class _Layout:
+    """The most props, facts and kinds that any task has. The others' answers are padded with NaN."""
+
+    def __init__(self, task_names: Sequence[str]) -> None:
+        tasks = [find_task(name) for name in task_names]
+        self.tasks = len(tasks)
+        self.props = max(sum(map(len, task.prop_kinds)) for task in tasks)
+        self.facts = max(1, *(len(task.facts) for task in tasks))
+        self.kinds = max(len(task.prop_kinds) for task in tasks)
+
+    def batch(self, views: Sequence[tuple[int, View]]) -> Batch:
+        count, cameras = len(views), len(CAMERA_NAMES)
+        places = np.full((count, self.props, 3), np.nan, np.float32)
+        facts = np.full((count, cameras, self.facts), np.nan, np.float32)
+        kinds = np.full((count, cameras - 1, self.kinds, 3), np.nan, np.float32)
+        for row, (_, view) in enumerate(views):
+            places[row, : len(view.places)] = view.places
+            facts[row, :, : view.facts.shape[1]] = view.facts
+            kinds[row, :, : view.kinds.shape[1]] = view.kinds
+        return {
+            "tasks": np.array([task for task, _ in views]),
+            "images": np.array([view.images for _, view in views]),
+            "work": np.array([view.work for _, view in views], np.float32),
+            "places": places,
+            "facts": facts,
+            "kinds": kinds,
+        }
+
+
+class _PerTask(nn.Linear):
+    """A linear read-out for each task."""
+
+    def __init__(self, tasks: int, *shape: int) -> None:
+        super().__init__(WIDTH, tasks * int(np.prod(shape)))
+        self._shape = (tasks, *shape)
+
+    def read(self, pooled: Tensor, tasks: Tensor) -> Tensor:
+        """(batch, cameras, WIDTH) to (batch, cameras, *shape)."""
+        rows = torch.arange(len(tasks), device=tasks.device)
+        answers: Tensor = self(pooled).unflatten(-1, self._shape)[rows, :, tasks]
+        return answers
 
 
 class _Probes(nn.Module):
     """The encoder with linear read-outs, so that what they find is easy for a policy to find too."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, layout: _Layout) -> None:
         super().__init__()
         self.encoder = CompactEncoder()
-        self.overhead = nn.Linear(WIDTH, 3 * sum(map(len, task.prop_kinds)))
-        self.wrist = nn.Linear(WIDTH, 3 * len(task.prop_kinds))
+        self.places = _PerTask(layout.tasks, layout.props, 3)
+        self.overhead_facts = _PerTask(layout.tasks, layout.facts)
+        self.wrist_facts = _PerTask(layout.tasks, layout.facts)
+        self.kinds = _PerTask(layout.tasks, layout.kinds, 3)
+        self.work = nn.Linear(WIDTH, 2 * 3)  # one for all tasks, so that a policy can share its grasp too
         self.patch = nn.Linear(WIDTH, 3 * 2 * 2)
 
-    def forward(self, images: Tensor, places: Tensor, near: Tensor) -> Tensor:
-        # Recordings pass through a video codec and live frames do not; both must give the same tokens.
-        shift = 2.0 * torch.randn(*images.shape[:2], 1, 1, 3, device=images.device)
-        grain = 2.5 * torch.randn(*images.shape[2:], device=images.device)
-        tokens = self.encoder((images + shift + grain).flatten(0, 1))
+    def forward(self, images: Tensor, tasks: Tensor) -> dict[str, Tensor]:
+        tokens = self.encoder(images.flatten(0, 1))
         with torch.autocast(images.device.type, enabled=False):
             pooled = tokens.mean(1).unflatten(0, images.shape[:2])
-            loss = functional.smooth_l1_loss(self.overhead(pooled[:, 0]), places, beta=0.03)
-            loss = loss + functional.smooth_l1_loss(self.wrist(pooled[:, 1:]), near, beta=0.03)
-            # Each token also keeps what its own patch looks like.
-            half = IMAGE_PX // GRID // 2
-            coarse = images.flatten(0, 1)[:, half // 2 :: half, half // 2 :: half].permute(0, 3, 1, 2) / 127.5
-            looks = functional.pixel_unshuffle(coarse - 1.0, 2).flatten(2).transpose(1, 2)
-            return loss + 0.3 * functional.mse_loss(self.patch(tokens), looks)
+            overhead, wrists = pooled[:, :1], pooled[:, 1:]
+            facts = [self.overhead_facts.read(overhead, tasks), self.wrist_facts.read(wrists, tasks)]
+            return {
+                "places": self.places.read(overhead, tasks)[:, 0],
+                "facts": torch.cat(facts, 1),
+                "kinds": self.kinds.read(wrists, tasks),
+                "work": self.work(wrists).unflatten(-1, (2, 3)),
+                "looks": self.patch(tokens),
+            }
 
 
-def pretrain(task_name: str, out: Path, episodes: int, schedule: Schedule) -> None:
-    """Train or resume, then write the weights that `kemo train --encoder` takes."""
-    task = find_task(task_name)(Robot.load())
-    identity: dict[str, object] = {"task": task_name, "episodes": episodes, **schedule.model_dump()}
+def _loss(model: _Probes, batch: Batch) -> Tensor:
+    images = batch["images"]
+    # Recordings pass through a video codec and live frames do not; both must give the same tokens.
+    shift = 2.0 * torch.randn(*images.shape[:2], 1, 1, 3, device=images.device)
+    grain = 2.5 * torch.randn(*images.shape[2:], device=images.device)
+    read = model(images + (shift + grain), batch["tasks"])
+    # Each token also keeps what its own patch looks like.
+    half = IMAGE_PX // GRID // 2
+    coarse = images.flatten(0, 1)[:, half // 2 :: half, half // 2 :: half].permute(0, 3, 1, 2) / 127.5
+    looks = functional.pixel_unshuffle(coarse - 1.0, 2).flatten(2).transpose(1, 2)
+    loss: Tensor = 0.3 * (read["looks"] - looks).square().reshape(len(images), -1).mean(1)
+    for name, weight in (("places", 1.0), ("work", 1.0), ("kinds", 0.5), ("facts", _FACT_WEIGHT)):
+        known, answers = ~batch[name].isnan().flatten(1), batch[name].nan_to_num()
+        if name == "facts":
+            errors = functional.binary_cross_entropy_with_logits(read[name], answers, reduction="none")
+        else:
+            errors = functional.smooth_l1_loss(read[name], answers, reduction="none", beta=0.03)
+        loss = loss + weight * (errors.flatten(1) * known).sum(1) / known.sum(1).clamp(min=1)
+    return loss
+
+
+def pretrain(task_names: Sequence[str], out: Path, episodes: int, schedule: Schedule) -> dict[str, Reading]:
+    """Train or resume on `episodes` of each task, then write what `kemo train --encoder` takes."""
+    names = select_tasks(task_names)
+    identity: dict[str, object] = {"tasks": names, "episodes": episodes, **schedule.model_dump()}
     with workplace(out, "pretraining") as work:
         checkpoint = work / "encoder.safetensors"
         check_resumable(checkpoint, identity)  # before the wait for the scenes
         torch.manual_seed(schedule.seed)
-        scenes, model = _Scenes(task, episodes), _Probes(task)
+        surveys, layout = survey(names, range(episodes), IMAGE_PX), _Layout(names)
+        model = _Probes(layout)
 
         def batch_of(draw: Draw) -> Batch:
-            parts = zip(*map(scenes.draw, draw.generators()), strict=True)
-            return dict(zip(("images", "places", "near"), map(np.array, parts), strict=True))
+            picks = [(int(rng.integers(len(names))), rng) for rng in draw.generators()]
+            return layout.batch([(task, surveys[task].draw(rng)) for task, rng in picks])
 
-        def loss_of(model: _Probes, batch: Batch) -> Tensor:
-            return model(**batch).expand(len(batch["images"]))
+        # No workers: a task's scenes share one simulated world.
+        optimise(model, batch_of, _loss, schedule, checkpoint, identity, workers=0)
+        if not is_main():
+            return {}
+        weights = {f"encoder.{name}": tensor for name, tensor in model.encoder.state_dict().items()}
+        with staged(out / WEIGHTS) as draft:
+            draft.write_bytes(save(weights))
+    unseen = survey(names, range(episodes, episodes + min(episodes, _TEST_EPISODES)), IMAGE_PX)
+    return {name: _test(model.cpu().eval(), layout, task, unseen[task]) for task, name in enumerate(names)}
 
-        # No workers: the scenes share one simulated world.
-        optimise(model, batch_of, loss_of, schedule, checkpoint, identity, workers=0)
-        if is_main():
-            weights = {f"encoder.{name}": tensor for name, tensor in model.encoder.state_dict().items()}
-            with staged(out / WEIGHTS) as draft:
-                draft.write_bytes(save(weights))
+
+@torch.no_grad()
+def _test(model: _Probes, layout: _Layout, task: int, scenes: Survey) -> Reading:
+    rng = np.random.default_rng(0)
+    batch = layout.batch([(task, scenes.draw(rng)) for _ in range(_TEST_VIEWS)])
+    read = model(torch.from_numpy(batch["images"]), torch.from_numpy(batch["tasks"]))
+    places_mm, work_mm = (
+        1000 * SCALE_M * np.linalg.norm(read[name].numpy() - batch[name], axis=-1)
+        for name in ("places", "work")
+    )
+    facts = batch["facts"][:, 0]
+    right = (((read["facts"][:, 0].numpy() > 0) == facts) | np.isnan(facts)).all(1)
+    return Reading(
+        float(np.nanmedian(places_mm)),
+        float(np.nanmedian(work_mm[:, :, 0])),
+        None if np.isnan(facts).all() else float(right.mean()),
+    )

@@ -1,12 +1,13 @@
-import pytest
+import json
+
 import torch
 from fakes.tiny_training import kemo, refusal
 from safetensors.torch import load_file
 
 from kemo_ros.runtime.bundle import WEIGHTS, Bundle
-from kemo_ros.training import pretrain, train
+from kemo_ros.training import train
 
-SMALL = ("--episodes", 1, "--steps", 1)
+SMALL = ("--task", "tapped-cup", "put-back", "--episodes", 1, "--steps", 1)
 
 
 def test_training_freezes_the_pretrained_encoder(tiny, tmp_path, monkeypatch):
@@ -24,10 +25,14 @@ def test_pretraining_never_overwrites_a_model(tiny, capsys):
     Bundle.load(tiny.model)
 
 
-def test_the_defaults_are_the_shipped_encoders(tmp_path, monkeypatch):
-    calls = []
-    monkeypatch.setattr(pretrain, "pretrain", lambda *arguments: calls.append(arguments))
-    assert kemo("pretrain", "--out", tmp_path) == 0
-    ((task, _, episodes, schedule),) = calls
-    assert (task, episodes, schedule.steps, schedule.batch_size) == ("cover-blocks", 100, 12_000, 32)
-    assert schedule.learning_rate == pytest.approx(2e-3)
+def test_each_task_is_tested_on_scenes_of_its_own(tmp_path, capsys):
+    assert kemo("pretrain", "--out", tmp_path / "encoder", *SMALL, "--json") == 0
+    readings = json.loads(capsys.readouterr().out)["tasks"]
+    assert list(readings) == ["tapped-cup", "put-back"]
+    assert 0 <= readings["tapped-cup"]["facts_right"] <= 1
+    assert readings["put-back"]["facts_right"] is None
+    assert all(0 < reading["wrist_error_mm"] < 500 for reading in readings.values())
+
+
+def test_a_misspelt_task_is_refused(tmp_path, capsys):
+    assert "did you mean 'put-back'" in refusal(capsys, "pretrain", "--out", tmp_path, "--task", "put-bak")

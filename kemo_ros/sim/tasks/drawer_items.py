@@ -45,7 +45,7 @@ class DrawerItems(Task):
     stages = ("remove the first piece", "remove the second piece", "restock red", "restock blue")
     time_limit_s = 160.0
     props_xml = STOCK_XML + props.fixture("chest", _CHEST_XML + "".join(map(_drawer_xml, range(3))))
-    prop_kinds = (*STOCK_KINDS, _DRAWERS)
+    prop_kinds = (*STOCK_KINDS, _DRAWERS, ("chest",))
     recall_move = 8
     choices = _INSIDES
     facts = tuple(itertools.product(STOCK_KINDS[0] + STOCK_KINDS[1], _INSIDES))

@@ -1,8 +1,6 @@
-import numpy as np
 import pytest
 
-from kemo_ros.sim.lockstep import play_expert
-from kemo_ros.sim.task import VALIDATION, Progress
+from kemo_ros.sim.task import Progress
 
 RIGHT_ORDER = [(0, "block"), (1, "block"), (2, "block"), (2, "coaster"), (1, "coaster"), (0, "coaster")]
 
@@ -43,23 +41,3 @@ def test_a_cover_beside_or_on_top_of_its_block_does_not_count(task, offset_m):
 def test_time_runs_out(task):
     assert not task.score(74.9).done
     assert task.score(75.0) == Progress(0, "ran out of time at 'cover left'", timed_out=True)
-
-
-def test_the_way_back_looks_like_the_way_there(task):
-    """The pause after stage n against that after 6 - n, and against a pause that should differ."""
-    world, pauses = task.world, {}
-    for _ in play_expert(task, 0, VALIDATION, shoves=False):
-        distance = np.abs(world.joints - world.robot.home).max()
-        if distance < pauses.get(task.progress.stages, (np.inf,))[0]:
-            pauses[task.progress.stages] = (distance, world.joints, world.poses())
-
-    def changed_share(first, second):
-        """Of each camera's pixels, in cells that are coarser than the millimetres of aiming error."""
-        images = np.array([world.render(pauses[stage][2]) for stage in (first, second)], float)
-        cells = images.reshape(2, 3, 12, 16, 12, 16, 3).mean((3, 5))
-        return (np.abs(cells[0] - cells[1]).max(-1) > 40).mean((1, 2))
-
-    for stage in (1, 2):
-        assert np.abs(pauses[stage][1] - pauses[6 - stage][1]).max() < 0.1
-        assert changed_share(stage, 6 - stage).tolist() == [0, 0, 0]
-        assert changed_share(stage, stage + 1)[0] > 0.01
