@@ -89,6 +89,13 @@ class Expert:
             joints += [*angles, wrist + tool.twist_rad, tool.opening]
         return np.array(joints)
 
+    def keep_still(self, waiting: Callable[[], bool]) -> Script:
+        """With no shoves either: a detector watches the scene only while the robot is still."""
+        shoves, self._shoves = self._shoves, False
+        while waiting():
+            yield
+        self._shoves = shoves
+
     def perform(self, moves: Sequence[Move]) -> Script:
         """Make each move, again if the prop slips. Every try starts and ends at home."""
         yield from self._rest()

@@ -146,8 +146,7 @@ class Task(ABC):
         return body
 
     def demonstrate(self, expert: Expert) -> Script:
-        while self.elapsed_s < self.wait_s:
-            yield
+        yield from expert.keep_still(lambda: self.elapsed_s < self.wait_s)
         yield from expert.perform(self.moves)
 
     def scatter(
