@@ -1,6 +1,6 @@
 """What `kemo events` costs: `joints` alone as a dataset grows, and `vision` against the frames it needs.
 
-Needs KEMO_TEST_DATA. The method is in docs/events.md.
+`peer` sets it against embedding every frame in eager torch. Needs KEMO_TEST_DATA. The method is in docs/events.md.
 """
 
 import argparse
@@ -26,11 +26,13 @@ from kemo_ros.data.frames import Frames
 from kemo_ros.events.settings import DETECTORS
 from kemo_ros.labelling.detection import dataset_detection
 from kemo_ros.labelling.episodes import label_episodes
-from kemo_ros.runtime.engine import Engine
+from kemo_ros.runtime.dinov2 import IMAGE_PX, dinov2_module
+from kemo_ros.runtime.encoder import Encoder
 
 DATA = Path(os.environ["KEMO_TEST_DATA"])
 RATE_HZ, EPISODE_FRAMES = 50, 2000
 SIZES = (50, 500, 2000)
+BATCH = 8
 
 
 def write_aloha(root: Path, episodes: int) -> None:
@@ -85,9 +87,9 @@ def vision() -> None:
 
 def compare(dataset: Dataset, detector: str) -> None:
     """CPU time for labelling, against only decoding the same frames and embedding the same images."""
-    detection = dataset_detection(dataset, detector, True, "onnxruntime-cpu")
+    detection = dataset_detection(dataset, detector, True, "auto")
     wanted = defaultdict(list)
-    with calls(Engine, "run") as runs:
+    with calls(Encoder, "_encode") as runs:
         for episode in dataset.episodes:
             with calls(Frames, "fitted") as looks:
                 list(label_episodes(dataset, [episode], detection, {}))
@@ -98,15 +100,15 @@ def compare(dataset: Dataset, detector: str) -> None:
     labelling_s, floor_s = [], []
     for _ in range(3):
         started_s = time.process_time()
-        dataset_detection(dataset, detector, False, "onnxruntime-cpu")
+        dataset_detection(dataset, detector, False, "auto")
         list(label_episodes(dataset, dataset.episodes, detection, {}))
         labelling_s.append((middle_s := time.process_time()) - started_s)
         for episode in dataset.episodes:
             with Frames(dataset, episode) as frames:
                 for look in sorted(wanted[episode.index]):
                     frames.fitted(*look)
-        for engine, inputs in runs:
-            engine.run(inputs)
+        for arguments in runs:
+            Encoder._encode(*arguments)
         floor_s.append(time.process_time() - middle_s)
     print(
         f"{dataset.root.name:14}{detector:6}{sum(map(len, wanted.values()))} frames decoded, "
@@ -115,7 +117,41 @@ def compare(dataset: Dataset, detector: str) -> None:
     )
 
 
+def peer(episodes: int) -> dict[str, object]:
+    """CPU time a frame, with one thread in each encoder. Loading the models is left out of both."""
+    import torch
+
+    torch.set_num_threads(1)
+    dataset, module = Dataset(DATA / "cr5-banana"), dinov2_module().eval()
+    detection = dataset_detection(dataset, "auto", True, "auto")
+    started_s = time.process_time()
+    dataset_detection(dataset, "auto", False, "auto")
+    list(label_episodes(dataset, dataset.episodes, detection, {}))
+    ours_ms = 1000 * (time.process_time() - started_s) / sum(episode.length for episode in dataset.episodes)
+
+    chosen, started_s = dataset.episodes[:episodes], time.process_time()
+    for episode in chosen:
+        with Frames(dataset, episode) as frames, torch.inference_mode():
+            for first in range(0, episode.length, BATCH):
+                steps = range(first, min(first + BATCH, episode.length))
+                module(torch.from_numpy(np.concatenate([frames.fitted(step, IMAGE_PX) for step in steps])))
+    peer_ms = 1000 * (time.process_time() - started_s) / sum(episode.length for episode in chosen)
+    figures = {"ours": round(ours_ms, 2), "peer": round(peer_ms, 2), "ratio": round(peer_ms / ours_ms, 1)}
+    return {"name": "labelling", **figures, "unit": "ms of CPU a frame"}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["joints", "vision"])
-    {"joints": joints, "vision": vision}[parser.parse_args().part]()
+    parser.add_argument("part", nargs="?", choices=["joints", "vision", "peer"], default="peer")
+    parser.add_argument("--episodes", type=int, default=1, help="for torch, whose every frame costs the same")
+    parser.add_argument("--json", action="store_true", help="for `peer`")
+    args = parser.parse_args()
+    if args.part != "peer":
+        {"joints": joints, "vision": vision}[args.part]()
+    else:
+        row = peer(args.episodes)
+        print(
+            json.dumps({"rows": [row]})
+            if args.json
+            else "{ours} against {peer} {unit}: {ratio}x".format(**row)
+        )

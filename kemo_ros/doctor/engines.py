@@ -48,7 +48,8 @@ def _try(kind: Kind) -> str:
         if not all(np.allclose(array, 1 / (1 + np.exp(-1)), atol=1e-4) for array in outputs.values()):
             raise RuntimeError("it gives a wrong answer")
         device = f" on {kind.device()}" if kind.on_gpu else ""
-        return f"starts{device}: version {backend.version.partition('-')[0]}, in {', '.join(backend.precisions())}"
+        version, precisions = backend.version.partition("-")[0], ", ".join(backend.precisions())
+        return f"starts{device}: version {version}, in {precisions}"
 
 
 def _sigmoid() -> "nn.Module":

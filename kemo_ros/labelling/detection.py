@@ -33,7 +33,7 @@ def dataset_detection(
 
 
 def dataset_encoder(dataset: Dataset, engine: str, threads: int = 1) -> Encoder:
-    """DINOv2, checked on the dataset's own frames. Every command gets the same engine for the same dataset."""
+    """DINOv2, checked on the dataset's own frames. Every command gets the same engine for it."""
     return load_dinov2(engine, len(dataset.cameras), sample_frames(dataset, IMAGE_PX), threads)
 
 

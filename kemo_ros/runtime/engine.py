@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kemo_ros.runtime.engines.catalogue import KINDS
 from kemo_ros.runtime.engines.interface import Arrays, Inputs, Model
-
-ENGINES = ("auto", *KINDS)
 
 
 class Engine:

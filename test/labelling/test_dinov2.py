@@ -31,7 +31,8 @@ def test_the_compiled_graph_matches_transformers_and_then_needs_no_torch(tmp_pat
     np.testing.assert_allclose(encoder.embedding(images[:1]), expected.pooler_output[:1], atol=5e-3)
 
     code = (
-        "import sys, kemo_ros.runtime.dinov2 as d; d.load_dinov2().warm(1); sys.exit('torch' in sys.modules)"
+        "import sys, kemo_ros.runtime.dinov2 as d; d.load_dinov2('onnxruntime-cpu').warm(1);"
+        "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert len(list(cache_dir().iterdir())) == 1
@@ -39,8 +40,8 @@ def test_the_compiled_graph_matches_transformers_and_then_needs_no_torch(tmp_pat
 
 def test_a_missing_extra_is_named_and_nothing_is_cached(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.delitem(sys.modules, "kemo_ros.runtime.dinov2_export", raising=False)
-    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "kemo_ros.runtime.dinov2_module", raising=False)
+    monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(KemoError, match=r"--no-vision.*'train' extra"):
         load_dinov2()
     assert not list(tmp_path.rglob("*.onnx*"))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import staged
@@ -20,6 +20,7 @@ from kemo_ros.runtime.engines.interface import FP32, Model, Runner, digest
 
 _REVISION = 1  # raise it when engines are built or judged differently
 _MIN_SAMPLES = 4
+_MIN_CONTRAST = 5  # levels of 255
 # To displace the best so far. Less is noise, or is not worth loading another library into each node.
 _MIN_GAIN, _MIN_GAIN_MS = 0.1, 2.0
 _MAX_CPU_GAIN = 8  # no engine on the CPU beats the reference by more
@@ -30,7 +31,7 @@ class Choice(BaseModel):
     format_version: Literal[1] = 1
     engine: str
     precision: str = FP32
-    built: str = ""  # a folder beside this record
+    built: str = Field("", pattern=r"^[\w-]*$")  # a folder beside this record
     ms: float = 0.0
     accuracy: str = "the reference"
     warning: str = ""
@@ -60,7 +61,11 @@ class _Contest:
         if not self._auto and (obstacle := KINDS[name].obstacle(model)):
             raise KemoError(f"engine {name} cannot start: {obstacle}")
         self._reference = MODULE_REFERENCE if name.startswith("torch") else GRAPH_REFERENCE
-        if model.samples is None or len(model.samples) < _MIN_SAMPLES:
+        # Blank frames, as from a covered lens, would vouch for anything.
+        if (
+            model.samples is None
+            or sum(frame.std() > _MIN_CONTRAST for frame in model.samples) < _MIN_SAMPLES
+        ):
             if self._precision not in ("", FP32):
                 raise KemoError(
                     f"engine {request} cannot start: {model.name} has no real images to check it on"
@@ -101,7 +106,8 @@ class _Contest:
         judge = Judge(self._model, reference.runner)
         reference.choice.ms = judge.reference.best_ms
         if broken and broken.built:
-            # The same engine or none: a GPU that is full today must not demote the model to the CPU.
+            # The same or nothing: a GPU that is full today must not demote the model for good.
+            self._precision = broken.precision
             shutil.rmtree(self._folder / broken.built, ignore_errors=True)
             return self._enter(KINDS[broken.engine], judge)
         for choice in filter(None, map(_read, others)):
@@ -186,11 +192,7 @@ def _beats(ms: float, best_ms: float) -> bool:
 def _read(record: Path) -> Choice | None:
     with suppress(OSError, ValidationError):
         choice = Choice.model_validate_json(record.read_bytes())
-        # Its folder may get deleted, so it must be one of ours.
-        if choice.engine in KINDS and (
-            not choice.built or choice.built in (p.name for p in record.parent.iterdir())
-        ):
-            return choice
+        return choice if choice.engine in KINDS else None
     return None
 
 

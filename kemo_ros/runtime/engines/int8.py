@@ -17,8 +17,9 @@ from kemo_ros.runtime.engines.open_vino import ops, ov, settings
 
 _LEVELS = 255
 _HEADROOM = 1.3  # over the range seen, for the images not seen
-_SMOOTHING = 0.9  # 1 serves the activations alone, 0 the weights
+_SMOOTHING = 0.75  # 1 serves the activations alone, 0 the weights
 _BUDGET = 0.002  # of token cosine, for all the layers' rounded inputs together
+_DAMPING = 0.05  # of the mean variance, since a few frames give only a rough covariance
 _MAX_ROWS = 4096  # tokens kept per layer
 
 
@@ -52,7 +53,8 @@ class _Grid:
 def quantise(core: Any, graph: Any, frames: np.ndarray) -> None:
     """`graph` has fixed shapes and folded constants, and is changed in place."""
     layers = _layers(graph)
-    seen = _observe(core, graph, frames)
+    # Mirrored and recoloured, they wake channels that this scene leaves quiet and the next may not.
+    seen = _observe(core, graph, np.concatenate([frames, frames[::2, :, ::-1, ::-1, ::-1]]))
     grids = [_fit_grid(layer, *facts[1:]) for layer, facts in zip(layers, seen, strict=True)]
     harm = _harm(core, graph, grids, frames)
     order = np.argsort(harm)
@@ -181,8 +183,9 @@ def _round(weights: np.ndarray, covariance: np.ndarray, limit: int, block: int =
     """Row by row, the liveliest input first, with later rows making up for the errors of earlier ones."""
     variances = np.diag(covariance)
     order = np.argsort(-variances)
-    damped = covariance[np.ix_(order, order)] + np.eye(len(order)) * (0.05 * variances.mean() + 1e-6)
-    upper = np.linalg.cholesky(np.linalg.inv(damped), upper=True).astype(np.float32)
+    damped = covariance[np.ix_(order, order)]
+    damped[np.diag_indices_from(damped)] += _DAMPING * variances.mean() + 1e-6
+    upper = np.linalg.cholesky(np.linalg.inv(damped), upper=True)
     left, whole = weights[order].astype(np.float32), np.empty(weights.shape, np.float32)
     for first in range(0, len(order), block):
         errors = np.empty_like(left[first : first + block])

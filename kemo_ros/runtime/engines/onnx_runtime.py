@@ -1,6 +1,7 @@
 """ONNX Runtime, on the CPU and on CUDA."""
 
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -36,14 +37,21 @@ def _options(batch: int, threads: int) -> Any:
     return options
 
 
-def write_plain(model: Model, precision: str, folder: Path) -> Path:
-    """The graph in standard operators, with fixed shapes, constants folded, and `precision` in its types."""
-    path, options = folder / _GRAPH, _options(model.batch, 0)
+def _fold(graph: Path, batch: int, folder: Path) -> Path:
+    options = _options(batch, 0)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(path)
+    options.optimized_model_filepath = str(folder / _GRAPH)
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "model.data")
     # That fusion's reshapes would hide attention from TensorRT's own.
-    onnxruntime.InferenceSession(model.graph(), options, [_CPU], disabled_optimizers=["MatMulAddFusion"])
+    onnxruntime.InferenceSession(graph, options, [_CPU], disabled_optimizers=["MatMulAddFusion"])
+    return folder / _GRAPH
+
+
+def write_plain(model: Model, precision: str, folder: Path) -> Path:
+    """The graph in standard operators, with fixed shapes, constants folded, and `precision` in its types."""
+    # Twice, since functions such as CastLike are expanded only after the folding.
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        path = _fold(_fold(model.graph(), model.batch, Path(scratch)), model.batch, folder)
     if precision != FP32:
         with needs_extra("train"):
             from kemo_ros.runtime.engines.half import rewrite_in_half

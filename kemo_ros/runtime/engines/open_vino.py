@@ -1,8 +1,10 @@
 """OpenVINO on the CPU, for its bfloat16 and int8 kernels."""
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from kemo_ros.runtime.engines.interface import FP32, Backend, Model, Runner
 
@@ -14,6 +16,10 @@ from openvino import opset13 as ops  # noqa: E402, F401
 from openvino import passes  # noqa: E402
 
 _BLOB = "model.blob"
+_PRECISE = {"Parameter", "MVN", "Convolution"}
+# What follows those: the scaling of pixels, a normalisation's own weights, and biases.
+_PRECISE_IN_TURN = {"Add", "Convert", "Divide", "Multiply", "Reshape", "Subtract", "Transpose"}
+_MARK = "precise/"
 
 
 def settings(floats: str, threads: int) -> dict[str, Any]:
@@ -22,6 +28,28 @@ def settings(floats: str, threads: int) -> dict[str, Any]:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # or every node would take the same core
     }
+
+
+def _protect(graph: Any, scratch: Path) -> Path:
+    """Keep normalisation and the patch embedding out of bfloat16. Only OpenVINO's own format can say so."""
+    names = set()
+    for node in graph.get_ordered_ops():
+        sources = [value.get_node() for value in node.input_values()]
+        variables = {source.get_name() for source in sources if source.get_type_name() != "Constant"}
+        kind = node.get_type_name()
+        if kind in _PRECISE or (kind in _PRECISE_IN_TURN and variables and variables <= names):
+            names.add(node.get_name())
+            node.set_friendly_name(f"{_MARK}{node.get_name()}")
+    path = scratch / "model.xml"
+    ov.save_model(graph, path, compress_to_fp16=False)
+    document = ElementTree.parse(path)
+    for layer in document.iter("layer"):
+        if layer.attrib["name"].startswith(_MARK) and layer.attrib["type"] != "Parameter":
+            notes = layer.find("rt_info")
+            notes = ElementTree.SubElement(layer, "rt_info") if notes is None else notes
+            ElementTree.SubElement(notes, "attribute", name="precise", version="0")
+    document.write(path)
+    return path
 
 
 class _Runner(Runner):
@@ -64,8 +92,12 @@ class OpenVino(Backend):
             from kemo_ros.runtime.engines.int8 import quantise
 
             quantise(self._core, graph, model.calibration)
-        compiled = self._core.compile_model(graph, "CPU", settings(self._floats(precision), 1))
-        (out / _BLOB).write_bytes(compiled.export_model().getbuffer())
+        floats = self._floats(precision)
+        with tempfile.TemporaryDirectory(dir=out) as scratch:
+            if floats != "f32":
+                graph = self._core.read_model(_protect(graph, Path(scratch)))
+            compiled = self._core.compile_model(graph, "CPU", settings(floats, 1))
+            (out / _BLOB).write_bytes(compiled.export_model().getbuffer())
 
     def start(self, model: Model, precision: str, built: Path, threads: int) -> Runner:
         blob = (built / _BLOB).read_bytes()

@@ -32,6 +32,8 @@ class Mixed:
         for layer in self._module.modules():
             if isinstance(layer, nn.Linear):
                 layer.to(self._dtype)  # once, where autocast would at every call
+            elif isinstance(layer, nn.Conv2d):  # the patch embedding, whose type the stream keeps
+                layer.register_forward_hook(lambda layer, inputs, output: output.float())
 
     def __call__(self, images: Tensor) -> dict[str, Tensor]:
         reduced = self._dtype != torch.float32
