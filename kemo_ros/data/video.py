@@ -11,6 +11,8 @@ import numpy as np
 
 from kemo_ros.errors import FileError
 
+# The av that LeRobot needs converts on one thread, and has no such option.
+_ONE_THREAD: dict = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 19 else {}
 # Decoding on is cheaper than seeking for a frame this near.
 _SEEK_BEYOND_FRAMES = 12
 # Models see frames this small pixel for pixel, so no shrinking hides what a coarser quantiser loses.
@@ -92,7 +94,7 @@ class VideoReader:
             for frame in self._frames:
                 self._position = round(((frame.pts or 0) - self._origin_ticks) * self._frames_per_tick)
                 if self._position == wanted:
-                    return self._converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                    return self._converter.reformat(frame, format="rgb24", **_ONE_THREAD).to_ndarray()
                 if self._position > wanted:
                     break
         except av.FFmpegError as error:
