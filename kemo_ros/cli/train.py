@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=path, required=True, help="a new folder, or one to resume")
     add("--config", type=path, help="a training file, or the preset 'paper'; the flags below override it")
     add("--policy", help="compact (default), pi05 or smolvla")
-    add("--base", type=path, help="the pi0.5 or SmolVLA checkpoint to start from: a folder or a hub name")
+    add("--base", type=path, help="a pi0.5 or SmolVLA checkpoint, or a compact model, to start from")
     add("--fine-tune", choices=("lora", "full", "memory"), help="what of it trains (default: lora)")
     add("--memory", help="kemo (default), auto, uniform, recent or none")
     add("--steps", type=count, help="also the most that learning an encoder takes")
@@ -80,7 +80,10 @@ def _config(args: argparse.Namespace) -> "TrainingConfig":
 def _policy_of(base: Path) -> str:
     from kemo_ros.policy.family import family_of_checkpoint
     from kemo_ros.policy.lerobot.checkpoint import open_checkpoint
+    from kemo_ros.runtime.bundle import MANIFEST, Manifest
 
+    if (base / MANIFEST).is_file():
+        return Manifest.read(base / MANIFEST).policy
     checkpoint = open_checkpoint(base)
     family = family_of_checkpoint(checkpoint.config)
     if not family.trainer:

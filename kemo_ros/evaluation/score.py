@@ -36,6 +36,7 @@ class Cell:
         if not bundle:
             return cls(simulated_setup(EXPERT, task_name, **conditions), None)
         bundle.check_fits(Robot.load())
+        bundle.check_instruction(find_task(task_name).instruction)
         return cls(simulated_setup(Player.of(bundle), task_name, **conditions), bundle.folder)
 
 

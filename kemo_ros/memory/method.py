@@ -68,7 +68,7 @@ class Method(Settings):
         return False
 
     def fitted(self, joints: Sequence[np.ndarray], keyframe_steps: Sequence[Sequence[int]]) -> Self:
-        """With the settings that it takes from the demonstrations, given episode by episode."""
+        """With the settings that it takes from the demonstrations. Disturbances' keyframes are left out."""
         return self
 
     def histories(

@@ -73,6 +73,8 @@ def _check(run: Run) -> None:
             raise FileError(options.robot, error) from error
     if run.mode == "record" and run.real and not run.robot.leaders:
         raise FileError(options.robot, "lists no leaders, and recording needs them")
+    if run.mode == "rollout" and not options.server:
+        run.bundle.check_instruction(run.instruction)
     if run.recording and not run.instruction.strip():
         raise KemoError("give the instruction to store with each episode")
     if repeated := [name for name in run.joint_names if run.joint_names.count(name) > 1]:

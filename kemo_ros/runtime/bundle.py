@@ -11,6 +11,7 @@ from kemo_ros.errors import FileError, KemoError, unknown
 from kemo_ros.events.settings import AutoSettings, Calibrated
 from kemo_ros.files import inside
 from kemo_ros.memory.method import MemoryChoice
+from kemo_ros.policy.compact.instruction import check_instruction
 from kemo_ros.policy.family import Family, FamilyName, find_family
 from kemo_ros.policy.lerobot.checkpoint import IN_BUNDLE, Checkpoint, find_checkpoint, locate_model
 from kemo_ros.policy.normalisation import Normalisation
@@ -47,6 +48,7 @@ class Manifest(Settings):
     chunk_rows: int = Field(ge=2)
     replan_steps: PositiveInt
     delay_rows: NonNegativeInt = 0  # how many committed rows it was trained to continue
+    known_instructions: tuple[str, ...] = ()  # if any, it refuses all others
     normalisation: Normalisation | None  # None: a LeRobot checkpoint keeps its own
     detector: Calibrated
     visual_filter: Literal["encoder", "dinov2", "none"]  # encoder: the policy's own
@@ -147,6 +149,12 @@ class Bundle:
 
     def check_fits(self, robot: Robot) -> None:
         fit.check_fits(self._source, self.manifest, robot)
+
+    def check_instruction(self, text: str) -> None:
+        try:
+            check_instruction(text, self.manifest.known_instructions)
+        except KemoError as error:
+            raise FileError(self.folder, error) from error
 
     def check_cameras(self, robot: Robot) -> None:
         fit.check_cameras(self._source, self.manifest, robot)

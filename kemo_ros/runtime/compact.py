@@ -4,6 +4,7 @@ import numpy as np
 
 from kemo_ros.errors import FileError
 from kemo_ros.memory.method import Recall
+from kemo_ros.policy.compact.instruction import check_instruction, instruction_features
 from kemo_ros.policy.prefix import prefix_of
 from kemo_ros.runtime.bundle import MANIFEST, POLICY_GRAPH, Bundle
 from kemo_ros.runtime.encoder import Images
@@ -35,6 +36,9 @@ class CompactRuntime(Policy):
             **self._prefix(observation),
             **recall.arrays,
         }
+        if known := self.manifest.known_instructions:
+            check_instruction(observation.instruction, known)
+            inputs["instruction"] = instruction_features(observation.instruction)
         batch = {name: array[None] for name, array in inputs.items()}
         outputs = {name: value[0] for name, value in self._engine.run(batch).items()}
         return Plan(

@@ -1,6 +1,7 @@
 """What every policy offers to the graph, to evaluation and to the server."""
 
 import importlib
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from kemo_ros.runtime.bundle import ENCODER_GRAPH, Bundle, Manifest
 from kemo_ros.runtime.dinov2 import load_dinov2
 from kemo_ros.runtime.encoder import Encoder, Images
 from kemo_ros.runtime.engine import Engine
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,9 @@ class Policy(ABC):
     def blank(self) -> Observation:
         manifest = self.manifest
         images = np.zeros((len(manifest.cameras), manifest.image_px, manifest.image_px, 3), np.uint8)
-        return Observation(np.zeros(len(manifest.joints)), images)
+        return Observation(
+            np.zeros(len(manifest.joints)), images, min(manifest.known_instructions, default="")
+        )
 
     def warm(self) -> None:
         """Pay for the slow first run now."""
@@ -69,6 +74,8 @@ class Policy(ABC):
 def load_policy(bundle: Bundle, engine: str = "auto") -> Policy:
     """The bundle's policy, warm."""
     bundle.check_files(large=True)
+    if assumed := bundle.manifest.provenance.get("assumed"):
+        _log.warning("the checkpoint does not say its %s, so the robot file's is used", " or ".join(assumed))
     with needs_extra(bundle.family.extra):
         policy: Policy = importlib.import_module(f"{__package__}.{bundle.family.runtime}").POLICY(
             bundle, engine

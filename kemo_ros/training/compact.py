@@ -12,15 +12,18 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from kemo_ros.errors import FileError, KemoError
-from kemo_ros.memory.method import MemoryChoice
+from kemo_ros.memory.method import MemoryChoice, method_names
+from kemo_ros.policy.compact.family import FAMILY
+from kemo_ros.policy.compact.instruction import instruction_features, told_apart
 from kemo_ros.policy.compact.model import NOISE_DRAWS, CompactPolicy
 from kemo_ros.policy.compact.vision import IMAGE_PX, WIDTH, CompactEncoder, global_embedding
-from kemo_ros.runtime.bundle import WEIGHTS
+from kemo_ros.runtime.bundle import MANIFEST, WEIGHTS, Bundle
 from kemo_ros.runtime.encoder import Encoder, Images
 from kemo_ros.training.batches import Batch
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.export import export_bundle, half_weights
 from kemo_ros.training.frame_cache import FrameCache
+from kemo_ros.training.histories import memory_frames
 from kemo_ros.training.job import Job, Run
 from kemo_ros.training.loader import Loader
 from kemo_ros.training.optimise import Outcome
@@ -44,18 +47,56 @@ class FrozenEncoder(Encoder):
 
 
 def train(job: Job) -> Outcome:
-    """Without `job.encoder`, one is learned first."""
+    """With neither `job.encoder` nor a base to take it from, an encoder is learned first."""
     config = job.config
-    if given := sorted(config.model_fields_set & {"base", "fine_tuning"}):
-        raise KemoError(f"the compact policy trains from scratch, so it takes no {given[0]}; name a --policy")
+    if "fine_tuning" in config.model_fields_set:
+        raise KemoError("the compact policy trains as a whole, so it takes no fine_tuning; name a --policy")
+    if config.base and job.encoder:
+        raise KemoError("a base comes with its encoder, so give --base or --encoder, not both")
     samples = Samples(job.open_datasets(), config.chunk_s, config.sample_every_s, config.held_out_share)
-    encoder = _load_encoder(job.encoder) if job.encoder else None
-    run = Run(job, samples, encoder=_digest(encoder) if encoder else None)
+    base = _adopt_base(config.base, samples) if config.base else None
+    source = base.folder if base else job.encoder
+    encoder = _load_encoder(source) if source else None
+    origin = {"encoder": _digest(encoder) if encoder else None} | ({"base": base.fingerprint} if base else {})
+    run = Run(job, samples, **origin)
     with run.claimed():
-        return _train_policy(run, encoder or _learn_encoder(run))
+        return _train_policy(run, encoder or _learn_encoder(run), base, shares_cache=bool(job.cache))
 
 
-def _train_policy(run: Run, encoder: CompactEncoder) -> Outcome:
+def _adopt_base(folder: Path, samples: Samples) -> Bundle:
+    """Its weights mean nothing without its normalisation, so `samples` takes that on."""
+    if not (folder / MANIFEST).is_file():
+        raise FileError(
+            folder, f"has no {MANIFEST}, and the compact policy takes no base but a compact model"
+        )
+    base, dataset = Bundle.load(folder), samples.dataset
+    wanted = {
+        "policy": FAMILY.name,
+        "joints": tuple(dataset.joint_names),
+        "cameras": tuple(dataset.cameras),
+        "rate_hz": dataset.rate_hz,
+        "chunk_rows": samples.chunk_rows,
+    }
+    for key, value in wanted.items():
+        if (own := getattr(base.manifest, key)) != value:
+            raise FileError(folder, f"has {key} {own}, but this run has {value}")
+    samples.normalisation = base.manifest.normalisation or samples.normalisation
+    return base
+
+
+def _start_from(base: Bundle, policy: CompactPolicy) -> None:
+    """Memory starts anew, as does any input that the base lacks."""
+    own, anew = policy.state_dict(), ("reader.", "from_memory.", "from_prefix.")
+    weights = load_file(base.folder / WEIGHTS)
+    try:
+        policy.load_state_dict(
+            own | {name: it for name, it in weights.items() if name in own and not name.startswith(anew)}
+        )
+    except RuntimeError as error:
+        raise FileError(base.folder, "is a compact policy of another size; give it as --encoder") from error
+
+
+def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares_cache: bool) -> Outcome:
     samples, config, name = run.samples, run.config, _digest(encoder)
     # Rounded as the bundle stores it, so that training sees the tokens that a rollout will.
     encoder.load_state_dict(half_weights(encoder))
@@ -67,12 +108,17 @@ def _train_policy(run: Run, encoder: CompactEncoder) -> Outcome:
 
     run.find_keyframes(name, lambda: frozen)
     frames = [*samples.all_frames, *run.memory_frames]
+    # A run finds another's tokens only if both list the same frames.
+    for other in method_names() if shares_cache else ():
+        frames += memory_frames(samples, run.keyframes, MemoryChoice(name=other).method())
     tokens = FrameCache(run.cache / f"tokens-{name}", samples, frames, IMAGE_PX, encode)
     histories = run.histories(tokens)
     delay_rows = config.delay_rows(samples.dataset.rate_hz, samples.chunk_rows)
     policy = _new_policy(samples, run.memory, config.schedule.seed, delay_rows)
+    if base:
+        _start_from(base, policy)
     policy.encoder = encoder
-    loader = _with_noise(Loader(samples, histories, tokens=tokens))
+    loader = _completed(Loader(samples, histories, tokens=tokens), samples)
     outcome = run.optimise(
         "policy", policy, loader, lambda policy, batch: _loss(policy, batch["tokens"], batch), config.schedule
     )
@@ -84,6 +130,7 @@ def _train_policy(run: Run, encoder: CompactEncoder) -> Outcome:
             run.out,
             replan_steps=config.replan_steps(samples.dataset.rate_hz, samples.chunk_rows),
             delay_rows=delay_rows,
+            known_instructions=told_apart(samples.instructions),
             normalisation=samples.normalisation,
             **run.manifest_fields(outcome),
         )
@@ -101,14 +148,15 @@ def _learn_encoder(run: Run) -> CompactEncoder:
         tokens = policy.encoder(batch["images"].flatten(0, 1)).unflatten(0, batch["images"].shape[:2])
         return _loss(policy, tokens, batch)
 
-    run.optimise("encoder", policy, _with_noise(Loader(samples, images=images)), loss_of, schedule)
+    run.optimise("encoder", policy, _completed(Loader(samples, images=images), samples), loss_of, schedule)
     return policy.encoder
 
 
 def _new_policy(samples: Samples, memory: MemoryChoice, seed: int, delay_rows: int = 0) -> CompactPolicy:
     torch.manual_seed(seed)
     cameras, joints = len(samples.dataset.cameras), len(samples.dataset.joint_names)
-    policy = CompactPolicy(memory.reader(WIDTH, cameras), cameras, joints, samples.chunk_rows, delay_rows)
+    reader, instructed = memory.reader(WIDTH, cameras), bool(told_apart(samples.instructions))
+    policy = CompactPolicy(reader, cameras, joints, samples.chunk_rows, delay_rows, instructed)
     return policy.to(pick_device())
 
 
@@ -128,9 +176,13 @@ def _digest(encoder: CompactEncoder) -> str:
     return hashlib.sha256(save(half_weights(encoder))).hexdigest()[:16]
 
 
-def _with_noise(loader: Loader) -> Callable[[Draw], Batch]:
+def _completed(loader: Loader, samples: Samples) -> Callable[[Draw], Batch]:
+    instructed = told_apart(samples.instructions)
+
     def batch_of(draw: Draw) -> Batch:
         batch = loader(draw)
+        if instructed:
+            batch["instruction"] = np.array([instruction_features(text) for text in batch["instructions"]])
         noise = draw.normal(NOISE_DRAWS, *batch["actions"].shape[1:])
         return batch | {"noise": noise, "chances": draw.uniform(NOISE_DRAWS, 3)}
 
@@ -139,4 +191,4 @@ def _with_noise(loader: Loader) -> Callable[[Draw], Batch]:
 
 def _loss(policy: CompactPolicy, tokens: Tensor, batch: Batch) -> Tensor:
     names = ("joints", "memory", "actions", "valid", "noise", "chances")
-    return policy.loss(tokens, *(batch[name] for name in names))
+    return policy.loss(tokens, *(batch[name] for name in names), batch.get("instruction"))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from kemo_ros.files import staged
 from kemo_ros.policy.compact.family import FAMILY
+from kemo_ros.policy.compact.instruction import FEATURES
 from kemo_ros.policy.compact.model import CompactPolicy
 from kemo_ros.policy.compact.vision import GRID, IMAGE_PX, WIDTH, global_embedding
 from kemo_ros.runtime.bundle import (
@@ -34,16 +35,17 @@ class _EncoderGraph(nn.Module):
 
 
 class _PolicyGraph(nn.Module):
-    def __init__(self, policy: CompactPolicy, memory_names: list[str]) -> None:
+    def __init__(self, policy: CompactPolicy, names: list[str]) -> None:
         super().__init__()
-        self.policy, self._memory_names = policy, memory_names
+        self.policy, self._names = policy, names
 
     def forward(
         self, tokens: Tensor, joints: Tensor, noise: Tensor, prefix: Tensor, weights: Tensor, *arrays: Tensor
     ) -> dict[str, Tensor]:
-        memory = dict(zip(self._memory_names, arrays, strict=True))
+        memory = dict(zip(self._names, arrays, strict=True))
+        instruction = memory.pop("instruction", None)
         return {
-            "actions": self.policy(tokens, joints, memory, noise, (prefix, weights)),
+            "actions": self.policy(tokens, joints, memory, noise, (prefix, weights), instruction),
             **self.policy.reader.explain(tokens, memory),
         }
 
@@ -63,16 +65,19 @@ def export_bundle(
     with staged(out / WEIGHTS) as draft:
         draft.write_bytes(save(half_weights(policy)))
     cameras, joints = len(fields["cameras"]), len(fields["joints"])
+    more = {name: torch.tensor(array)[None] for name, array in empty_memory.items()}
+    if fields.get("known_instructions"):
+        more["instruction"] = torch.zeros(1, FEATURES)
     inputs = {
         "tokens": torch.zeros(1, cameras, GRID * GRID, WIDTH),
         "joints": torch.zeros(1, joints),
         "noise": torch.zeros(1, fields["chunk_rows"], joints),
         "prefix": torch.zeros(1, fields["chunk_rows"], joints),
         "prefix_weights": torch.zeros(1, fields["chunk_rows"]),
-        **{name: torch.tensor(array)[None] for name, array in empty_memory.items()},
+        **more,
     }
     images = {"images": torch.zeros(2, IMAGE_PX, IMAGE_PX, 3, dtype=torch.uint8)}
-    graph = _PolicyGraph(policy, list(empty_memory))
+    graph = _PolicyGraph(policy, list(more))
     graphs = {
         ENCODER_GRAPH: trace(_EncoderGraph(policy), images, ["tokens", "embedding"], any_batch=True),
         POLICY_GRAPH: trace(graph, inputs, list(graph(*inputs.values())), any_batch=False),

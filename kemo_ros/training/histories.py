@@ -34,7 +34,11 @@ _History = tuple[_Delivery, ...]
 def fitted_memory(choice: MemoryChoice, samples: Recordings, keyframes: Keyframes) -> MemoryChoice:
     """With every setting written down, those that it takes from the demonstrations included."""
     joints = [samples.joints[span.rows] for span in samples.spans]
-    method = choice.method().fitted(joints, [[event.step for event in events] for events in keyframes])
+    steps = []
+    for span, events in zip(samples.spans, keyframes, strict=True):
+        perturbed = span.dataset.perturbed(span.episode)
+        steps.append([event.step for event in events if not perturbed[event.step]])
+    method = choice.method().fitted(joints, steps)
     return MemoryChoice(name=choice.name, settings=method.model_dump())
 
 

@@ -31,3 +31,23 @@ def test_the_loss_is_the_squared_error_of_valid_rows(policy, observation):
     valid = torch.tensor([[1.0, 1.0, 1.0], [1.0, 1.0, 0.0]])
     random = torch.randn(2, 2, 3, 2), torch.rand(2, 2, 3)
     assert policy.loss(*observation, actions, valid, *random).tolist() == pytest.approx([14 / 3, 5 / 3])
+
+
+class _Steering(Reader):
+    """Reaches the policy by the two hooks that leave the tokens alone."""
+
+    def adapt(self, features, memory, layer):
+        return features + memory["push"][:, None] * torch.linspace(-1, 1, features.shape[-1])
+
+    def loss(self, tokens, memory):
+        return memory["cost"]
+
+
+def test_a_reader_may_steer_the_action_layers_and_add_a_loss(observation):
+    policy, (tokens, joints, _) = CompactPolicy(_Steering(), cameras=1, joints=2, rows=3), observation
+    targets = torch.randn(2, 3, 2), torch.ones(2, 3), torch.randn(2, 2, 3, 2), torch.rand(2, 2, 3)
+    plain = policy.loss(tokens, joints, {"push": torch.zeros(2, 1), "cost": torch.zeros(2)}, *targets)
+    memory = {"push": torch.tensor([[0.0], [1.0]]), "cost": torch.tensor([3.0, 0.0])}
+    costed, pushed = (policy.loss(tokens, joints, memory, *targets) - plain).tolist()
+    assert costed == pytest.approx(3)
+    assert abs(pushed) > 0.01

@@ -1,4 +1,4 @@
-"""The compact policy: image tokens, memory and joints in; a flow-matching action chunk out."""
+"""The compact policy: image tokens, memory, joints and instruction in; a flow-matching action chunk out."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from kemo_ros.memory.reader import Reader
+from kemo_ros.policy.compact.instruction import FEATURES
 from kemo_ros.policy.compact.vision import WIDTH, CompactEncoder
 
 _HIDDEN = 320
@@ -28,7 +29,15 @@ class _Block(nn.Sequential):
 class CompactPolicy(nn.Module):
     """Joints and actions are normalised. Flow time runs from 1, pure noise, to 0."""
 
-    def __init__(self, reader: Reader, cameras: int, joints: int, rows: int, delay_rows: int = 0) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        cameras: int,
+        joints: int,
+        rows: int,
+        delay_rows: int = 0,
+        instructed: bool = False,
+    ) -> None:
         """With `delay_rows`, it learns to continue up to that many committed rows: training-time chunking."""
         super().__init__()
         self._delay_rows = delay_rows
@@ -43,6 +52,11 @@ class CompactPolicy(nn.Module):
         self.denoiser = nn.Sequential(_Block(), _Block(), nn.Linear(_HIDDEN, rows * joints))
         if delay_rows:
             self.from_prefix = nn.Linear(delay_rows * (joints + 1), _HIDDEN, bias=False)
+        if instructed:
+            self.from_instruction = nn.Linear(FEATURES, _HIDDEN, bias=False)
+        self._remembers = bool(list(reader.parameters()))
+        if self._remembers:
+            self.from_memory = nn.Linear(cameras * WIDTH, _HIDDEN, bias=False)
 
     def forward(
         self,
@@ -51,12 +65,13 @@ class CompactPolicy(nn.Module):
         memory: Mapping[str, Tensor],
         noise: Tensor,
         prefix: tuple[Tensor, Tensor] | None = None,
+        instruction: Tensor | None = None,
     ) -> Tensor:
         """Integrate `noise` (batch, rows, joints) into an action chunk.
 
         `prefix` is the actions to continue and their weights (batch, rows), as `policy.prefix` makes them.
         """
-        context, actions = self._context(tokens, joints, memory), noise
+        context, actions = self._context(tokens, joints, memory, instruction), noise
         if prefix and self._delay_rows:
             prefix = prefix[0], (prefix[1] >= 1).float()
             context = context + self._committed(*prefix)
@@ -79,6 +94,7 @@ class CompactPolicy(nn.Module):
         valid: Tensor,
         noise: Tensor,
         chances: Tensor,
+        instruction: Tensor | None = None,
     ) -> Tensor:
         """Flow-matching loss per sample, over the rows that `valid` (batch, rows) marks.
 
@@ -86,7 +102,7 @@ class CompactPolicy(nn.Module):
         """
         noise, chances = (part.transpose(0, 1).flatten(0, 1) for part in (noise, chances))
         lateness, delay, resting = chances.split(1, -1)
-        context = self._context(tokens, joints, memory).repeat(NOISE_DRAWS, 1)
+        context = self._context(tokens, joints, memory, instruction).repeat(NOISE_DRAWS, 1)
         actions, valid = actions.repeat(NOISE_DRAWS, 1, 1), valid.repeat(NOISE_DRAWS, 1)
         if self._delay_rows:
             delays = (delay * (self._delay_rows + 1)).floor().clamp(max=self._delay_rows)
@@ -99,13 +115,25 @@ class CompactPolicy(nn.Module):
         noisy = torch.lerp(actions, noise, time[:, :, None])
         # The velocity error times t: without that factor, the easy, nearly clean samples dominate.
         error = (self._clean(context, noisy, time).float() - actions).square().mean(-1)
-        return (error * valid).mean(-1).unflatten(0, (NOISE_DRAWS, -1)).mean(0)
+        return (error * valid).mean(-1).unflatten(0, (NOISE_DRAWS, -1)).mean(0) + self.reader.loss(
+            tokens, memory
+        )
 
-    def _context(self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor]) -> Tensor:
-        tokens = self.reader(tokens, memory)
-        glances = self.glance(tokens).transpose(-1, -2).softmax(-1) @ tokens
-        seen = torch.cat([tokens.mean(2, keepdim=True), glances], 2).flatten(1)
-        return self.trunk(self.from_images(seen).float() + self.from_joints(joints))
+    def _context(
+        self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], instruction: Tensor | None = None
+    ) -> Tensor:
+        fused = self.reader(tokens, memory)
+        mean, glances = fused.mean(2), self.glance(fused).transpose(-1, -2).softmax(-1) @ fused
+        seen = torch.cat([mean[:, :, None], glances], 2).flatten(1)
+        features = self.from_images(seen).float() + self.from_joints(joints)
+        if self._remembers:
+            # What memory added, by a way of its own: in the tokens alone it would blur millimetres.
+            features = features + self.from_memory((mean - tokens.mean(2)).flatten(1))
+        if instruction is not None:
+            features = features + self.from_instruction(instruction)
+        for layer, block in enumerate(self.trunk):
+            features = block(self.reader.adapt(features[:, None], memory, layer)[:, 0])
+        return features
 
     def _pull(self, gap: Tensor, weights: Tensor) -> Tensor:
         """Towards the prefix. The gap at its last committed row fades out over half a chunk."""
