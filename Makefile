@@ -7,7 +7,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --constraint $(LOCK)
 BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml plugin.xml scripts/executable.in $(LOCK) \
 	msg $(wildcard msg/*.msg launch/*.launch.py)
 
-.PHONY: rollout test setup lint lock lerobot openpi
+.PHONY: rollout test setup lint lock lerobot test-vla openpi
 .NOTPARALLEL:
 
 rollout: .venv/plain.done
@@ -28,7 +28,10 @@ lock: .venv/venv.done
 	$(PIP_INSTALL) uv
 	$(BIN)/python scripts/lock.py $(ARGS)
 
-lerobot: .venv-lerobot/install.done
+lerobot: .venv-lerobot/kemo.done
+
+test-vla: lerobot
+	HF_HUB_OFFLINE=1 .venv-lerobot/bin/pytest test/vla $(ARGS)
 
 openpi: .venv-openpi/install.done
 
@@ -53,14 +56,18 @@ openpi: .venv-openpi/install.done
 	$(BIN)/hf download facebook/dinov2-small config.json preprocessor_config.json model.safetensors
 	@touch $@
 
-# LeRobot needs Python 3.12 and an older av. conda-forge has PyTorch for the CPU, a tenth the size of PyPI's.
-.venv-lerobot/install.done: requirements/lerobot.txt requirements/lerobot-v2.1.txt
+# LeRobot needs Python 3.12. conda-forge has PyTorch for the CPU, a tenth the size of PyPI's.
+.venv-lerobot/install.done: requirements/lerobot-v2.1.txt
 	rm -rf .venv-lerobot
 	micromamba create --yes --quiet --no-pyc --prefix $(CURDIR)/.venv-lerobot --channel conda-forge \
 		python=3.12 pip 'pytorch=2.13.0=cpu_generic*' 'torchvision=0.28.0=cpu*'
-	.venv-lerobot/bin/python -m pip install --no-compile --requirement $<
 	.venv-lerobot/bin/python -m pip install --no-compile --no-deps --target .venv-lerobot/v2.1 \
-		--requirement requirements/lerobot-v2.1.txt
+		--requirement $<
+	@touch $@
+
+.venv-lerobot/kemo.done: requirements/lerobot.txt .venv-lerobot/install.done $(BUILD_INPUTS)
+	.venv-lerobot/bin/python -m pip install --no-compile --build-constraint $(LOCK) --requirement $< \
+		--editable '.[vla]'
 	@touch $@
 
 .venv-openpi/install.done: requirements/openpi.txt

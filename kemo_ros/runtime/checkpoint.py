@@ -25,6 +25,7 @@ def manifest_fields(checkpoint: Checkpoint, robot: Robot) -> dict[str, Any]:
     _check_ranges(checkpoint, robot, joints)
     rows, rate_hz = config["chunk_size"], checkpoint.dataset_info.get("fps", robot.step_rate_hz)
     wanted_steps = max(config.get("n_action_steps") or rows, to_steps(_SHORTEST_REPLAN_S, robot.step_rate_hz))
+    said = {"joint order": _names(checkpoint), "rate": "fps" in checkpoint.dataset_info}
     return {
         "policy": family_of_checkpoint(config).name,
         "robot": robot.name,
@@ -45,7 +46,10 @@ def manifest_fields(checkpoint: Checkpoint, robot: Robot) -> dict[str, Any]:
         "sha256": {
             checkpoint.weights[0].name: checkpoint.fingerprint
         },  # of a sample: there is nothing to check
-        "provenance": {"type": checkpoint.kind},
+        "provenance": {
+            "type": checkpoint.kind,
+            "assumed": [what for what, known in said.items() if not known],
+        },
     }
 
 
@@ -75,17 +79,24 @@ def _check_usable(checkpoint: Checkpoint) -> None:
         raise FileError(folder / CONFIG, f"takes {takes}; a policy here takes joints and cameras")
 
 
+def _names(checkpoint: Checkpoint) -> tuple[str, ...]:
+    feature = checkpoint.dataset_info.get("features", {}).get(ACTION, {})
+    names = checkpoint.config.get("action_feature_names") or feature.get("names")
+    if isinstance(names, dict) and len(names) == 1:  # such as under `motors`
+        (names,) = names.values()
+    return tuple(map(str, names)) if isinstance(names, list) else ()
+
+
 def _joints(checkpoint: Checkpoint, robot: Robot) -> tuple[str, ...]:
     for key in (STATE, ACTION):
         count = max(np.size(values) for values in checkpoint.statistics(key).values())
         if count != len(robot.joints):
             raise _misfit(checkpoint, robot, f"its {key} has {count} values for {len(robot.joints)} joints")
-    feature = checkpoint.dataset_info.get("features", {}).get(ACTION, {})
-    names = checkpoint.config.get("action_feature_names") or feature.get("names")
-    if not isinstance(names, list) or len(set(map(str, names))) != len(robot.joints):
+    names = _names(checkpoint)
+    if len(set(names)) != len(robot.joints):
         return robot.joint_names
     # LeRobot's robots call a joint's position `name.pos`.
-    joints = tuple(name if name in robot.joint_names else str(name).removesuffix(".pos") for name in names)
+    joints = tuple(name if name in robot.joint_names else name.removesuffix(".pos") for name in names)
     if strangers := [name for name in joints if name not in robot.joint_names]:
         raise _misfit(checkpoint, robot, f"only the model has joint '{strangers[0]}'")
     return joints

@@ -45,6 +45,8 @@ class VlaRuntime(Policy):
             self._compiled = self._compile(bundle, engine)
             running = self._compiled.engine
             self.engine_name += f", SigLIP on {running.name} in {running.precision}"
+        elif self._device.type == "cuda":
+            _store_reduced(model.vision, model.dtype)
 
     @torch.no_grad()
     def tokens(self, images: Images) -> np.ndarray:
@@ -182,10 +184,15 @@ def _load(bundle: Bundle) -> Vla:
         model.reader = manifest.memory.reader(model.width, len(manifest.cameras))
         with loading(bundle.folder / WEIGHTS):
             model.reader.load_state_dict(load_file(bundle.folder / WEIGHTS))
-    for layer in model.reader.modules():
-        if isinstance(layer, nn.Linear):
-            layer.to(model.dtype)  # once, where autocast would at every call
+    _store_reduced(model.reader, model.dtype)
     return model.requires_grad_(False).eval()
+
+
+def _store_reduced(module: nn.Module, dtype: torch.dtype) -> None:
+    """Once, where autocast would at every call."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            layer.to(dtype)
 
 
 POLICY = VlaRuntime

@@ -40,9 +40,9 @@ def tokenizer():
     )
 
 
-def statistics():
+def statistics(robot):
     """Each joint's differ, so that a mix-up shows."""
-    lower, upper = np.array([(joint.lower, joint.upper) for joint in ROBOT.joints], np.float32).T
+    lower, upper = np.array([(joint.lower, joint.upper) for joint in robot.joints], np.float32).T
     return {
         key: {
             "mean": torch.tensor(lower + (upper - lower) * middle),
@@ -83,14 +83,13 @@ def _tiny_settings(kind, folder):
     return sizes | {"vlm_model_name": str(folder / "smolvlm")}
 
 
-def write_checkpoint(
-    folder, kind, cameras=ROBOT.camera_names, shape=(96, 96), fitted=True, tiny=True, **settings
-):
+def write_checkpoint(folder, kind, robot=ROBOT, fitted=True, tiny=True, **settings):
     """Returns LeRobot's own policy. One that is not `fitted` has no statistics, like a base model."""
     folder.mkdir(parents=True)
-    joints = (len(ROBOT.joints),)
+    joints = (len(robot.joints),)
     images = {
-        f"observation.images.{name}": PolicyFeature(FeatureType.VISUAL, (3, *shape)) for name in cameras
+        f"observation.images.{it.name}": PolicyFeature(FeatureType.VISUAL, (3, it.height_px, it.width_px))
+        for it in robot.cameras
     }
     if tiny:
         settings = {"chunk_size": 12, "n_action_steps": 12} | _tiny_settings(kind, folder) | settings
@@ -110,10 +109,30 @@ def write_checkpoint(
     if kind != "act":
         _randomise(policy)
     colours = {"mean": torch.tensor([0.4, 0.5, 0.6]).view(3, 1, 1), "std": torch.full((3, 1, 1), 0.25)}
-    stats = statistics() | dict.fromkeys(images, colours) if fitted else None
+    stats = statistics(robot) | dict.fromkeys(images, colours) if fitted else None
     for part in (policy, *make_pre_post_processors(config, dataset_stats=stats)):
         part.save_pretrained(folder)
     return policy
+
+
+def with_cameras(robot, width_px, height_px):
+    sizes = {"width_px": width_px, "height_px": height_px}
+    return robot.model_copy(update={"cameras": tuple(it.model_copy(update=sizes) for it in robot.cameras)})
+
+
+def lerobot_chunk(policy, folder, joints, images, instruction, **arguments):
+    """LeRobot's answer, from its own processors. `images` are uint8 RGB, by camera name."""
+    pre, post = make_pre_post_processors(policy.config, folder)
+    batch = {
+        f"observation.images.{name}": torch.tensor(it).permute(2, 0, 1) / 255 for name, it in images.items()
+    }
+    batch |= {"observation.state": torch.tensor(joints, dtype=torch.float32), "task": instruction}
+    return post(policy.predict_action_chunk(pre(batch), **arguments))[0].numpy()
+
+
+def noise_of(seed, rows):
+    """What our runtime draws from that seed."""
+    return torch.from_numpy(np.random.default_rng(seed).standard_normal((1, rows, 32), np.float32))
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """A LeRobot checkpoint on disk, read without LeRobot or torch."""
 
+import difflib
 import functools
 import hashlib
 import json
@@ -52,22 +53,29 @@ def locate_model(path: Path) -> Path:
     """The folder of a hub name, downloaded if need be. Any other path, and any that exists, is unchanged."""
     if os.path.lexists(path) or not _HUB_NAME.fullmatch(name := path.as_posix()):
         return path
-    with needs_extra("vla"):
-        from huggingface_hub import snapshot_download
-
+    # A slip in a folder's name must not put a stranger's model on the robot.
+    neighbours = [it.name for it in path.parent.glob("*/") if (it / "manifest.json").exists() or _holds(it)]
+    for near in difflib.get_close_matches(path.name, neighbours, n=1):
+        raise FileError(path, f"does not exist; did you mean '{path.with_name(near)}'?")
     try:
+        with needs_extra("vla"):
+            from huggingface_hub import snapshot_download
+
         folder = Path(snapshot_download(name, ignore_patterns=list(_NOT_NEEDED)))
     except Exception as error:  # whichever HTTP library the hub uses has errors of its own
         why = str(error).strip().partition("\n")[0]
         cause = f"no such folder here, and the hub did not give a model of that name ({why})"
-        raise FileError(name, f"does not exist: {cause}; a private one needs `hf auth login`") from error
+        raise FileError(name, f"does not exist: {cause}") from error
     _log.info("%s is no folder here; using the hub's model, revision %s", name, folder.name[:8])
     return folder
 
 
 def find_checkpoint(folder: Path) -> "Checkpoint | None":
-    places = (folder / place for place in _PLACES)
-    return next((Checkpoint(place) for place in places if (place / CONFIG).is_file()), None)
+    return Checkpoint(place) if (place := _holds(folder)) else None
+
+
+def _holds(folder: Path) -> Path | None:
+    return next((folder / place for place in _PLACES if (folder / place / CONFIG).is_file()), None)
 
 
 def open_checkpoint(name: Path) -> "Checkpoint":
