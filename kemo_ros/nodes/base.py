@@ -97,6 +97,7 @@ class KemoNode(Node):
                 for thread in self._threads:
                     if thread.is_alive():
                         thread.join()
+                executor.shutdown()
             if self._errors:
                 raise self._errors[0]
 

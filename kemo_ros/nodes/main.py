@@ -37,6 +37,9 @@ def main(executable: str) -> int:
             print(f"kemo: {error}", file=sys.stderr)
         return 2
     finally:
+        # Left to the C library's exit handlers, Fast DDS can spin for ever on a callback that never ends.
+        if node:
+            node.destroy_node()
         rclpy.shutdown()
     return 0
 
