@@ -1,4 +1,4 @@
-"""What the live benchmarks share: stand-in YAM arms, with three 640x480 RealSenses playing real footage at 30 Hz."""
+"""What the live benchmarks share: stand-in YAM arms, and three VGA RealSenses that play real footage."""
 
 import os
 import secrets
