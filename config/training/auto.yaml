@@ -1,4 +1,6 @@
-# Our own memory, as it comes.
+# Our own memory, with as many tokens to a frame as kemo.yaml.
 format_version: 1
 memory:
   name: auto
+  settings:
+    grid: 1

@@ -4,5 +4,5 @@ memory:
   name: kemo
   settings:
     slots: 32
-    grid: 2
+    grid: 1
     keyframe_weight: 1

@@ -4,4 +4,4 @@ memory:
   name: kemo
   settings:
     slots: 32
-    grid: 2
+    grid: 1  # the compact encoder puts the whole scene in every token

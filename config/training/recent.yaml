@@ -4,4 +4,4 @@ memory:
   name: recent
   settings:
     slots: 32
-    grid: 2
+    grid: 1

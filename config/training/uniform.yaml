@@ -4,4 +4,4 @@ memory:
   name: uniform
   settings:
     slots: 32
-    grid: 2
+    grid: 1

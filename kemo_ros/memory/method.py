@@ -67,7 +67,12 @@ class Method(Settings):
         """Whether the writer must observe this step. It has no state, so it can run far from the writer."""
         return False
 
-    def fitted(self, joints: Sequence[np.ndarray], keyframe_steps: Sequence[Sequence[int]]) -> Self:
+    def fitted(
+        self,
+        joint_names: Sequence[str],
+        joints: Sequence[np.ndarray],
+        keyframe_steps: Sequence[Sequence[int]],
+    ) -> Self:
         """With the settings that it takes from the demonstrations. Disturbances' keyframes are left out."""
         return self
 

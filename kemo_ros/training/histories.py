@@ -38,7 +38,7 @@ def fitted_memory(choice: MemoryChoice, samples: Recordings, keyframes: Keyframe
     for span, events in zip(samples.spans, keyframes, strict=True):
         perturbed = span.dataset.perturbed(span.episode)
         steps.append([event.step for event in events if not perturbed[event.step]])
-    method = choice.method().fitted(joints, steps)
+    method = choice.method().fitted(samples.dataset.joint_names, joints, steps)
     return MemoryChoice(name=choice.name, settings=method.model_dump())
 
 

@@ -28,11 +28,18 @@ class Auto(Method):
     keyframe_weight: PositiveFloat = 8.0
     poses: Poses = Field(default_factory=lambda: Poses(centre=(), scales=()))  # set by training
 
-    def fitted(self, joints: Sequence[np.ndarray], keyframe_steps: Sequence[Sequence[int]]) -> Self:
+    def fitted(
+        self,
+        joint_names: Sequence[str],
+        joints: Sequence[np.ndarray],
+        keyframe_steps: Sequence[Sequence[int]],
+    ) -> Self:
         # Nearly the longest: one demonstration may be full of fumbles.
         entries = 1 + np.quantile([len(steps) for steps in keyframe_steps], 0.98)
         slots = self.slots or min(max(math.ceil(_ROOM * entries), _MIN_SLOTS), _MAX_SLOTS)
-        return self.model_copy(update={"slots": slots, "poses": Poses.fit(joints, keyframe_steps)})
+        return self.model_copy(
+            update={"slots": slots, "poses": Poses.fit(joint_names, joints, keyframe_steps)}
+        )
 
     def wants_step(self, step: int, rate_hz: float) -> bool:
         return step == 0

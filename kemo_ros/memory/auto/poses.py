@@ -7,17 +7,19 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from kemo_ros.events.motion import Motion
+from kemo_ros.robot import is_gripper
 from kemo_ros.settings import Settings
 
 _MAX_LANDMARKS = 256
 _FINEST = 0.1  # distances are in shares of each joint's range
 _MIN_EPISODES = 10  # fewer say too little about where events can happen
-_MARGIN = 1.25
+_MIN_SHARE_OF_WIDEST = 0.25
+_MARGIN = 1.5
 
 
 class Poses(Settings):
     centre: tuple[float, ...]
-    scales: tuple[NonNegativeFloat, ...]  # per joint: 1 / its range, or 0 if it never moved
+    scales: tuple[NonNegativeFloat, ...]  # per joint: 1 / its range
     landmarks: tuple[tuple[float, ...], ...] = Field(default=(), max_length=_MAX_LANDMARKS)  # scaled
     reach: PositiveFloat = 1.0  # an event belongs to the work if it is this near a landmark
 
@@ -28,9 +30,15 @@ class Poses(Settings):
         return self
 
     @classmethod
-    def fit(cls, joints: Sequence[np.ndarray], keyframe_steps: Sequence[Sequence[int]]) -> Self:
+    def fit(
+        cls, joint_names: Sequence[str], joints: Sequence[np.ndarray], keyframe_steps: Sequence[Sequence[int]]
+    ) -> Self:
         centre = np.mean([episode.mean(0, np.float64) for episode in joints], axis=0)
-        bare = cls(centre=centre.tolist(), scales=Motion.measure(joints).scales.tolist())
+        ranges, arm = Motion.measure(joints).ranges, ~np.array(list(map(is_gripper, joint_names)))
+        # A joint that only trembles would otherwise outweigh the rest. Grippers have units of their own.
+        ranges = np.maximum(ranges, _MIN_SHARE_OF_WIDEST * ranges[arm].max(initial=0) * arm)
+        scales = np.divide(1, ranges, out=np.zeros_like(ranges), where=ranges > 0)
+        bare = cls(centre=centre.tolist(), scales=scales.tolist())
         events = [
             bare.scaled(episode[list(steps)])
             for episode, steps in zip(joints, keyframe_steps, strict=True)
@@ -38,10 +46,11 @@ class Poses(Settings):
         ]
         if len(events) < _MIN_EPISODES:
             return bare
-        # Landmarks come from half of the episodes, so that the others show how far a new run strays.
-        landmarks = _spread_over(np.concatenate(events[::2])).round(2)
-        farthest = max(float(distances(poses, landmarks).min(1).max()) for poses in events)
-        reach = _MARGIN * max(farthest, _FINEST)
+        # Half of the episodes show how far a new run strays from the other half. A few fumbles stray far.
+        strays = distances(np.concatenate(events[1::2]), _spread_over(np.concatenate(events[::2]))).min(1)
+        landmarks = _spread_over(np.concatenate(events)).round(2)
+        covered = distances(np.concatenate(events), landmarks).min(1).max()
+        reach = _MARGIN * float(max(np.quantile(strays, 0.95), covered, _FINEST))
         return cls(centre=bare.centre, scales=bare.scales, landmarks=landmarks.tolist(), reach=reach)
 
     def scaled(self, joints: np.ndarray) -> np.ndarray:

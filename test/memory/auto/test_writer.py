@@ -19,7 +19,7 @@ def fitted(keyframes=12, episodes=20, **settings):
         joints.append(
             np.array([np.interp(np.arange(40 * keyframes) / 20, range(len(poses)), q) for q in poses.T]).T
         )
-    method = Auto(**settings).fitted(joints, [steps] * episodes)
+    method = Auto(**settings).fitted(["lift", "across", "along"], joints, [steps] * episodes)
     return MemoryChoice(name="auto", settings=method.model_dump(mode="json")).method()
 
 
