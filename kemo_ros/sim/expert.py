@@ -15,13 +15,12 @@ Script = Iterator[None]  # yields once per step
 _HOMES_M = np.array([[0.2, 0.3, 0.14], [0.2, -0.3, 0.14]])
 _HOME_JITTER_M = 0.003
 _AIM_ERROR_M = 0.002
-_CLEARANCE_M = 0.07
 _MAX_SPEED_M_S = 0.28
 _MAX_ACCELERATION_M_S2 = 1.5
 _GAIN_PER_S = 5.0
 _GRIPPER_SPEED_PER_S = 1.6
 _SLIPPED_M = 0.035
-_RAISED_M = 0.09
+_RAISED_M = 0.1
 _TWIST_RAD = 0.7
 _TWIST_SPEED_RAD_S = 1.2
 _SHOVE_EVERY_S = 1.6
@@ -104,11 +103,13 @@ class Expert:
             while not delivered:
                 delivered = yield from self._deliver(move)
                 yield from self._set_opening(move.arm, move.grip.released)
-                yield from self._return_home(move.arm, _CLEARANCE_M if delivered else 0.0)
+                yield from self._return_home(move.arm, move.grip.clearance_m if delivered else 0.0)
 
     def _deliver(self, move: Move) -> Generator[None, None, bool]:
         world, arm, tool = self._world, move.arm, self._tools[move.arm]
-        yield from self._reach(arm, lambda: world.position_m(move.prop) + move.grip.offset_m, _CLEARANCE_M)
+        yield from self._reach(
+            arm, lambda: world.position_m(move.prop) + move.grip.offset_m, move.grip.clearance_m
+        )
         yield from self._set_opening(arm, move.grip.opening)
         yield from self._wait(0.07)
         # Aim the prop, not the tool: it may sit off centre between the fingers.
@@ -119,10 +120,10 @@ class Expert:
             carry = self._reach(arm, lambda: np.array([goal_m[0], *tool.goal_m[1:]]), 0.0, aim_error_m=0.0)
         else:
             drop_m = max(round(world.position_m(move.prop)[2] - move.onto.height_m, 3), 0.0)
-            carry = self._carry(move, goal_m, _CLEARANCE_M + drop_m)
+            carry = self._carry(move, goal_m, move.grip.clearance_m + drop_m)
         for _ in carry:
             if world.tool_m(arm)[2] - world.position_m(move.prop)[2] > in_hand_m[2] + _SLIPPED_M:
-                tool.goal_m, tool.hover_m = [*tool.position_m[:2], grasped_m + _CLEARANCE_M], 0.0
+                tool.goal_m, tool.hover_m = [*tool.position_m[:2], grasped_m + move.grip.clearance_m], 0.0
                 return False
             yield
         return True

@@ -13,6 +13,7 @@ class Grip:
     opening: float = 0.18
     # Leaving half open and arriving fully open lets a single frame tell the two apart.
     released: float = 0.62
+    clearance_m: float = 0.07  # how high the expert comes in, and carries
     slides: bool = False  # along its rails, and is never lifted
 
 

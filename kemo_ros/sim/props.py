@@ -8,7 +8,7 @@ RED, GREEN, BLUE, ORANGE = "0.9 0.15 0.15", "0.15 0.7 0.25", "0.15 0.35 0.95", "
 WHITE, GREY, YELLOW = "0.95 0.95 0.95", "0.4 0.45 0.5", "0.98 0.8 0.25"
 
 COVER_GRIP = Grip((0.0, 0.0, 0.066))
-PIECE_GRIP = Grip((0.0, 0.0, 0.042))
+PIECE_GRIP = Grip((0.0, 0.0, 0.042), clearance_m=0.09)
 _COVER_RADIUS_M = 0.044
 _COVER_HEIGHT_M = 0.044
 _WALL_M = 0.002

@@ -13,7 +13,7 @@ from kemo_ros.sim.tasks.box_refill import COLOURS, STOCK_KINDS, STOCK_XML
 _DRAWERS = ("left drawer", "middle drawer", "right drawer")
 _ARMS = (LEFT, RIGHT, RIGHT)
 _PITCH_M, _TRAVEL_M = 0.12, 0.125
-_HANDLE = Grip((-0.095, 0.0, 0.042), slides=True)
+_HANDLE = Grip((-0.095, 0.0, 0.042), clearance_m=0.09, slides=True)
 _INSIDES = tuple(Place(drawer, 0.045, height_m=0.004) for drawer in _DRAWERS)
 
 
@@ -57,8 +57,8 @@ class DrawerItems(Task):
         restocking = []
         for colour, (arm, _) in COLOURS.items():
             lane, side = lanes[colour], 1 if arm == LEFT else -1
-            self.scatter(rng, f"{colour} shelf", 0.32, side * 0.27, 0.012)
-            self.scatter(rng, f"{colour} tray", 0.21, side * 0.27, 0.012)
+            self.scatter(rng, f"{colour} shelf", 0.295, side * 0.27, 0.012)
+            self.scatter(rng, f"{colour} tray", 0.185, side * 0.27, 0.012)
             self.stand(rng, f"old {colour} piece", _INSIDES[lane])
             self.stand(rng, f"new {colour} piece", Place(f"{colour} shelf"))
             removals[lane] = [

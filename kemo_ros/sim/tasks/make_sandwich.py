@@ -46,7 +46,7 @@ class MakeSandwich(Task):
     facts = tuple((prop, _STACK[0]) for prop in _POTS + _SLICES)
 
     def arrange(self, rng: np.random.Generator, hidden: np.random.Generator) -> Sequence[Move]:
-        self.scatter(rng, "sandwich", 0.28, 0.0)
+        self.scatter(rng, "sandwich", 0.27, 0.0)
         moves = []
         for pot, bread, stack, x_m in zip(_POTS, _SLICES, _STACK, (0.35, 0.21), strict=True):
             coaster, board = Place(f"{pot} coaster"), Place(f"{bread} board")
