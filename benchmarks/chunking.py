@@ -9,7 +9,9 @@ would show as more of it in the four steps after a chunk is handed over than at 
 import argparse
 import dataclasses
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +24,11 @@ from kemo_ros.sim.task import VALIDATION, find_task
 ROBOT, MODEL = Robot.load(), shipped_model("kemo")
 ARMS = [not is_gripper(name) for name in ROBOT.joint_names]
 SEAM_STEPS = 4
+# Success, starved ticks, each step's command, and the steps at which a chunk came.
+Played = tuple[bool, int, np.ndarray, list[int]]
 
 
-def lockstep(delay_s, episodes, unguided):
-    """Per episode: success, starved ticks, each step's command, and the steps at which a chunk came."""
+def lockstep(delay_s: float, episodes: int, unguided: bool) -> Iterator[Played]:
     bundle, task = Bundle.load(MODEL), find_task("cover-blocks")(ROBOT)
     policy, encoder = load_policy(bundle), load_encoder(bundle)
     if unguided:
@@ -42,16 +45,16 @@ def lockstep(delay_s, episodes, unguided):
         yield task.progress.success, episode.run.controller.starved_ticks, np.array(commands), handovers
 
 
-def live(delay_s, episodes):
-    """The same, from the topics of `kemo rollout --server`."""
+def live(delay_s: float, episodes: int) -> list[Played]:
+    """From the topics of `kemo rollout --server`."""
     sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
     from fakes.graph import Graph, topics
     from fakes.serving import kemo_serve
 
-    def steps(stamp, start):
+    def steps(stamp: Any, start: Any) -> float:
         return (stamp.sec - start.sec + (stamp.nanosec - start.nanosec) / 1e9) * ROBOT.step_rate_hz
 
-    def play(url, seed):
+    def play(url: str, seed: int) -> Played:
         with Graph("rollout", "--server", url, "--seed", seed) as graph:
             commands, handed = graph.listen(topics.JOINT_COMMANDS), []
             topic = topics.ACTION_CHUNK
@@ -73,7 +76,7 @@ def live(delay_s, episodes):
         return [play(url, seed) for seed in range(episodes)]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--delay", type=float, default=0.3)
     parser.add_argument("--episodes", type=int, default=10)

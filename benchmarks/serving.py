@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kemo_ros.memory.method import Recall
 from kemo_ros.runtime.bundle import Bundle, shipped_model
 from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.runtime.policy import Observation, Plan, Policy
@@ -31,23 +32,23 @@ REQUESTS, ROUNDS = 200, 5
 
 
 class Instant(Policy):
-    def __init__(self, image_px):
+    def __init__(self, image_px: int) -> None:
         self.manifest = Bundle.load(shipped_model("kemo")).manifest.model_copy(update={"image_px": image_px})
 
-    def tokens(self, images):
+    def tokens(self, images: object) -> np.ndarray:
         return np.zeros((3, 36, self.manifest.token_width), np.float32)
 
-    def plan(self, observation, recall, rng):
+    def plan(self, observation: Observation, recall: Recall, rng: object) -> Plan:
         return Plan(np.zeros((50, 14)), np.zeros(len(recall.keyframe_ids)), 0.0)
 
 
-def serve():
+def serve() -> None:
     policy, listener = Instant(224), bind("127.0.0.1", 0, None)
     server = Server(policy, Metadata.of_bundle(Bundle(Path(), policy.manifest)), None)
     asyncio.run(server.run(listener, lambda: print(listener.getsockname()[1], flush=True), asyncio.Event()))
 
 
-def our_client_ms(port):
+def our_client_ms(port: str) -> list[float]:
     connection = Connection(f"127.0.0.1:{port}")
     remote = RemotePolicy(connection, Metadata.parse(connection.get_server_metadata()))
     images = list(np.random.default_rng(0).integers(256, size=(3, 224, 224, 3), dtype=np.uint8))
@@ -62,7 +63,7 @@ def our_client_ms(port):
     return times_ms
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--openpi", default=os.environ.get("KEMO_OPENPI_SOURCE"), help="a checkout of openpi")
     parser.add_argument("--python", default=os.environ.get("KEMO_OPENPI_PYTHON"), help="with openpi-client")
@@ -71,12 +72,12 @@ def main():
     if not (args.openpi and args.python):
         parser.error("--openpi and --python are needed")
 
-    def their_client_ms(port):
+    def their_client_ms(port: str) -> list[float]:
         return json.loads(subprocess.check_output([args.python, PEER, "client", port, str(REQUESTS)]))
 
     with ExitStack() as servers:
 
-        def start(*command):
+        def start(*command: str | Path) -> str:
             process = servers.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
             servers.callback(process.kill)
             return process.stdout.readline().strip()

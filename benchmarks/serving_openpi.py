@@ -12,11 +12,11 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 
 class Instant:
-    def infer(self, _observation):
+    def infer(self, _observation: dict) -> dict:
         return {"actions": np.zeros((50, 14), np.float32), "policy_timing": {"infer_ms": 0.0}}
 
 
-def server(checkout):
+def server(checkout: str) -> None:
     module = runpy.run_path(str(Path(checkout, "src/openpi/serving/websocket_policy_server.py")))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -24,7 +24,7 @@ def server(checkout):
     module["WebsocketPolicyServer"](Instant(), "127.0.0.1", port).serve_forever()
 
 
-def client(port, requests):
+def client(port: str, requests: str) -> None:
     policy, times_ms = WebsocketClientPolicy("127.0.0.1", int(port)), []
     frames = np.random.default_rng(0).integers(256, size=(3, 224, 224, 3), dtype=np.uint8)
     for _ in range(int(requests)):

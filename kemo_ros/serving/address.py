@@ -17,8 +17,8 @@ def server_url(text: str) -> str:
         parts = urlsplit(text if "://" in text else f"ws://{text}")
         port = parts.port
     except ValueError:
-        parts = port = None
-    if not (parts and parts.scheme in ("ws", "wss") and parts.hostname) or parts.fragment or port == 0:
+        parts, port = urlsplit(""), None
+    if parts.scheme not in ("ws", "wss") or not parts.hostname or parts.fragment or port == 0:
         raise KemoError(f"{text!r:.80} is not a server's address, such as ws://gpu-box:{PORT}")
     if port is None and "://" not in text:
         parts = parts._replace(netloc=f"{parts.netloc}:{PORT}")

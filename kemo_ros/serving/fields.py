@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import cv2
 import numpy as np
 
 from kemo_ros.errors import KemoError
@@ -80,7 +81,7 @@ def _image(image: Any, key: str, size_px: int) -> np.ndarray:
             f"{key} must be uint8 RGB, (3, height, width) or (height, width, 3), not {_kind(image)}"
         )
     if image.shape[0] == 3:
-        image = np.stack(image, axis=-1)  # several times faster than copying a transpose
+        image = cv2.merge(tuple(image))  # several times faster than copying a transpose
     return image if image.shape[:2] == (size_px, size_px) else fit_square(image, size_px)
 
 

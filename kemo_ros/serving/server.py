@@ -57,6 +57,10 @@ class Server:
         self.requests = 0
 
     async def run(self, listener: socket.socket, ready: Callable[[], object], stop: asyncio.Event) -> None:
+        try:
+            listener.listen()
+        except OSError as error:  # another server took the port while the model was loading
+            raise KemoError(f"cannot listen on port {listener.getsockname()[1]}: {error}") from error
         with self._model_thread:
             async with serve(
                 self._converse,

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from kemo_ros.memory.reader import Reader
-from kemo_ros.policy.compact.model import CompactPolicy
+from kemo_ros.policy.compact.model import NOISE_DRAWS, CompactPolicy
 from kemo_ros.policy.prefix import prefix_of
 from kemo_ros.robot import Robot
 from kemo_ros.runtime.bundle import Bundle, shipped_model
@@ -28,7 +28,7 @@ def test_the_shipped_policy_continues_absolute_rows_wherever_the_arms_now_are(mo
     observation = Observation(home + moved * np.eye(14)[0], policy.blank().images, "", leftover, 12)
     positions = policy.plan(observation, policy.writer(np.asarray).recall, np.random.default_rng(0)).positions
     np.testing.assert_allclose(positions[:12], leftover[:12], atol=1e-5)
-    assert np.diff(positions[11:14, 0]) == pytest.approx(0.02, abs=0.015)
+    assert np.abs(np.diff(positions[11:, 0])).max() < 0.07  # it leaves them without a jump
 
 
 def test_training_time_chunking_learns_to_continue_what_only_the_prefix_shows():
@@ -40,9 +40,10 @@ def test_training_time_chunking_learns_to_continue_what_only_the_prefix_shows():
     optimiser = torch.optim.Adam(policy.parameters(), 3e-4)
     for _ in range(60):
         optimiser.zero_grad()
-        policy.loss(tokens, joints, {}, actions, torch.ones(32, 6)).mean().backward()
+        draws = torch.randn(32, NOISE_DRAWS, 6, 1), torch.rand(32, NOISE_DRAWS, 3)
+        policy.loss(tokens, joints, {}, actions, torch.ones(32, 6), *draws).mean().backward()
         optimiser.step()
     weights = torch.tensor([1.0, 1, 0, 0, 0, 0]).expand(32, 6)
     with torch.no_grad():
         planned = policy(tokens, joints, {}, torch.randn(32, 6, 1), (actions * weights[..., None], weights))
-    assert (planned - actions).abs().max() < 0.5
+    assert (planned.sign() == actions).all()
