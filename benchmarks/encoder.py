@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -117,6 +118,7 @@ def measure(name: str, args: argparse.Namespace) -> list[dict[str, object]]:
             encode(frames[turn % len(frames)])
             times_ms[way].append(1000 * (time.perf_counter() - started_s))
     ms = {way: statistics.median(times) for way, times in times_ms.items()}
+    print(name, *(f"{way} {value:.1f} ms" for way, value in ms.items()), sep="; ", file=sys.stderr)
     peers = {row: "eager fp32"}
     if not args.eager_only:
         peers[f"{row}-vs-best"] = min((way for way in ways if way != "ours"), key=ms.__getitem__)

@@ -1,6 +1,7 @@
 """What `kemo events` costs: `joints` alone as a dataset grows, and `vision` against the frames it needs.
 
-`peer` sets it against embedding every frame in eager torch. Needs KEMO_TEST_DATA. The method is in docs/events.md.
+`peer` sets it against embedding every frame in eager torch.
+Needs KEMO_TEST_DATA. The method is in docs/events.md.
 """
 
 import argparse

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kemo_ros.errors import needs_extra
-from kemo_ros.files import staged
 from kemo_ros.runtime.encoder import Encoder
 from kemo_ros.runtime.engine import Engine
-from kemo_ros.runtime.engines.cache import alone, folder_of
+from kemo_ros.runtime.engines.cache import alone, building, folder_of
 from kemo_ros.runtime.engines.interface import TOKENS, Effect, Model
 
 if TYPE_CHECKING:
@@ -57,8 +56,7 @@ def compile_encoder(
                     from kemo_ros.runtime.onnx_export import export_encoder
 
                     _log.info("%s: exporting into %s, once", model.name, folder_of(model))
-                    with staged(path.parent) as draft:
-                        draft.mkdir()
+                    with building(path.parent) as draft:
                         export_encoder(model, draft / path.name)
         return path
 

@@ -22,7 +22,7 @@ class TinyVit(nn.Module):
         self.up, self.down = nn.Linear(64, 128), nn.Linear(128, 64)
         with torch.no_grad():
             for parameter in self.norms.parameters():
-                parameter += torch.randn(64) / 10
+                parameter.add_(torch.randn(64) / 10)
             self.mix.weight *= gain
             # As in real ones, a few channels dwarf the rest, and the weights after them make up for it.
             self.norms[1].weight[:4] *= 100

@@ -1,6 +1,7 @@
 """Building things once, though several nodes ask at the same moment."""
 
 import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from kemo_ros.errors import FileError
-from kemo_ros.files import cache_dir
+from kemo_ros.files import cache_dir, staged
 from kemo_ros.runtime.engines.interface import Model, digest
 
 _log = logging.getLogger(__name__)
@@ -37,3 +38,13 @@ def alone(folder: Path, job: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder that becomes `folder` if the block succeeds. Call it while `alone`."""
+    for abandoned in folder.parent.glob(f".{folder.name}.*"):  # by a build that was killed
+        shutil.rmtree(abandoned)
+    with staged(folder) as draft:
+        draft.mkdir()
+        yield draft

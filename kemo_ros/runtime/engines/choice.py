@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import staged
 from kemo_ros.runtime.engines.accuracy import InaccurateError, Judge
-from kemo_ros.runtime.engines.cache import alone, folder_of
+from kemo_ros.runtime.engines.cache import alone, building, folder_of
 from kemo_ros.runtime.engines.catalogue import GRAPH_REFERENCE, KINDS, MODULE_REFERENCE, Kind, parse_engine
 from kemo_ros.runtime.engines.interface import FP32, Model, Runner, digest
 
@@ -84,7 +84,7 @@ class _Contest:
         if not (started := self._reopen(record)):
             with alone(self._folder, "choosing"):
                 if not (started := self._reopen(record)):
-                    started = self._choose(_read(record), sorted(self._folder.glob(f"{stem}-*.json")))
+                    started = self._choose(record, sorted(self._folder.glob(f"{stem}-*.json")))
                     with staged(record) as draft:
                         draft.write_text(started.choice.model_dump_json(indent=2))
         if started.choice.warning:
@@ -101,15 +101,18 @@ class _Contest:
             backend, built = KINDS[choice.engine].load(), self._folder / choice.built
             return Started(choice, backend.start(self._model, choice.precision, built, self._threads))
 
-    def _choose(self, broken: Choice | None, others: Sequence[Path]) -> Started:
+    def _choose(self, record: Path, others: Sequence[Path]) -> Started:
         reference = self._open(Choice(engine=self._reference.name))
         judge = Judge(self._model, reference.runner)
         reference.choice.ms = judge.reference.best_ms
-        if broken and broken.built:
+        if (broken := _read(record)) and broken.built:
             # The same or nothing: a GPU that is full today must not demote the model for good.
             self._precision = broken.precision
             shutil.rmtree(self._folder / broken.built, ignore_errors=True)
-            return self._enter(KINDS[broken.engine], judge)
+            try:
+                return self._enter(KINDS[broken.engine], judge)
+            except KemoError as error:
+                raise KemoError(f"{error}. It worked before; delete {record} to choose again") from error
         for choice in filter(None, map(_read, others)):
             # What won on other images needs only to pass on these.
             if choice.precision != FP32:
@@ -157,8 +160,7 @@ class _Contest:
             try:
                 if not built.is_dir():
                     _log.info("%s: building for %s in %s, once", model.name, kind.name, precision)
-                    with starting(kind.name), staged(built) as draft:
-                        draft.mkdir()
+                    with starting(kind.name), building(built) as draft:
                         backend.build(model, precision, draft)
                 return self._judged(Choice(engine=kind.name, precision=precision, built=built.name), judge)
             except FileError:

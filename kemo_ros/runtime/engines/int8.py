@@ -57,7 +57,8 @@ def quantise(core: Any, graph: Any, frames: np.ndarray) -> None:
     seen = _observe(core, graph, np.concatenate([frames, frames[::2, :, ::-1, ::-1, ::-1]]))
     grids = [_fit_grid(layer, *facts[1:]) for layer, facts in zip(layers, seen, strict=True)]
     harm = _harm(core, graph, grids, frames)
-    order = np.argsort(harm)
+    # The most work saved for the least harm first.
+    order = np.argsort(harm / [sum(part.size for part in layer.weights()) for layer in layers])
     limit = _weight_limit(core)
     for index in tqdm(order[np.cumsum(harm[order]) <= _BUDGET], "rounding", leave=False, disable=None):
         _replace(layers[index], grids[index], seen[index][0].astype(np.float32), limit)

@@ -161,3 +161,13 @@ def test_a_damaged_record_is_made_again(world, content):
     record.write_text(content)
     assert chosen() == "openvino:int8"
     assert json.loads(record.read_text())["ms"] == pytest.approx(30)
+
+
+def test_what_a_killed_build_left_is_cleared(world):
+    world.engines["openvino"] = {"int8": (30, 0)}
+    chosen()
+    (built,) = cache_dir().glob("engines/*/*/")
+    abandoned = built.rename(built.with_name(f".{built.name}.draft"))
+    next(cache_dir().rglob("choice-*.json")).unlink()
+    assert chosen() == "openvino:int8"
+    assert not abandoned.exists()

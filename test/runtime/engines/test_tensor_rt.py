@@ -62,7 +62,7 @@ def test_a_call_is_one_graph_launch_and_all_is_freed_in_the_end(trt, gpu, vit):
     assert gpu.calls == ["cuCtxSetCurrent", "cuGraphLaunch", "cuStreamSynchronize"]
     del encoder
     gc.collect()
-    assert not (gpu.memory or gpu.pinned or gpu.streams or gpu.graphs or gpu.executables)
+    assert [*gpu.memory, *gpu.pinned, *gpu.streams, *gpu.graphs, *gpu.executables] == []
 
 
 @newest
