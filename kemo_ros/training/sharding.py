@@ -27,6 +27,8 @@ def sharded_twin(model: nn.Module, device: torch.device) -> nn.Module:
             and layer.weight.numel() >= _OWN_UNIT_FROM_WEIGHTS
             and owners[id(layer.weight)] == 1
         ):
+            # A layer gives a view, which loses FSDP's hook if it is changed in place, as SmolVLA does.
+            layer.register_forward_hook(lambda _layer, _inputs, output: output.clone())
             fully_shard(layer, mesh=mesh, reshard_after_forward=True)
     # The rest too is let go after each pass, or a pass with no gradients would leave it gathered.
     fully_shard(twin, mesh=mesh, reshard_after_forward=True)

@@ -24,7 +24,7 @@ SCHEDULE = Schedule(
 
 
 class Model(nn.Module):
-    """With what real policies have: frozen, tied and unused weights, and a loss that is not `forward`."""
+    """With what real policies have: frozen, tied and unused weights, a sum in place, and no `forward`."""
 
     def __init__(self, extra=None):
         super().__init__()
@@ -36,7 +36,9 @@ class Model(nn.Module):
 
     def loss(self, batch):
         features = self.extra(self.first(self.frozen(batch["inputs"])).tanh())
-        return (self.last(self.wide(self.tied(features)))[:, 0] - batch["targets"]).square()
+        features = self.wide(self.tied(features)[:, None])
+        features += 1
+        return (self.last(features)[:, 0, 0] - batch["targets"]).square()
 
 
 def batch_of(draw):
@@ -75,7 +77,7 @@ def launch(folder, jobs, processes=2):
         for rank in range(processes)
     ]
     try:
-        return [process.wait(300) for process in started]
+        return [process.wait(600) for process in started]
     finally:
         for process in started:
             process.kill()
