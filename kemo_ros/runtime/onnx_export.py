@@ -91,7 +91,7 @@ def _plain_attention(
 ) -> Any:
     """The form that engines fuse. torch's own adds a mask and a test for NaN, which stop that."""
     scores = opset20.MatMul(query, opset20.Transpose(key, perm=[0, 1, 3, 2]))
-    factor = opset20.Constant(value_float=scale or query.shape[-1] ** -0.5)
+    factor: Any = opset20.Constant(value_float=scale or query.shape[-1] ** -0.5)
     return opset20.MatMul(opset20.Softmax(opset20.Mul(scores, factor), axis=-1), value)
 
 

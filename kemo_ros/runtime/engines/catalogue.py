@@ -27,7 +27,7 @@ class Kind:
     def device(self) -> object:
         if self.on_gpu:
             return cuda.gpu()
-        from numpy._core._multiarray_umath import __cpu_features__
+        from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
         return platform.machine(), [name for name, present in __cpu_features__.items() if present]
 

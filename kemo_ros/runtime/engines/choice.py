@@ -31,7 +31,7 @@ class Choice(BaseModel):
     format_version: Literal[1] = 1
     engine: str
     precision: str = FP32
-    built: str = Field("", pattern=r"^[\w-]*$")  # a folder beside this record
+    built: str = Field(default="", pattern=r"^[\w-]*$")  # a folder beside this record
     ms: float = 0.0
     accuracy: str = "the reference"
     warning: str = ""
@@ -152,8 +152,8 @@ class _Contest:
             precisions = backend.precisions()
         if self._precision and self._precision not in precisions:
             raise KemoError(f"engine {kind.name} cannot start: this computer has no fast {self._precision}")
-        failure = KemoError()
-        for precision in [self._precision] if self._precision else precisions:
+        failure, wanted = KemoError(), (self._precision,) if self._precision else precisions
+        for precision in wanted:
             fitted_to = self._images if precision == "int8" else ""
             key = digest(_REVISION, model.batch, backend.version, kind.device(), fitted_to)
             built = self._folder / f"{kind.name}-{precision}-{key}"
@@ -162,11 +162,19 @@ class _Contest:
                     _log.info("%s: building for %s in %s, once", model.name, kind.name, precision)
                     with starting(kind.name), building(built) as draft:
                         backend.build(model, precision, draft)
-                return self._judged(Choice(engine=kind.name, precision=precision, built=built.name), judge)
+                started = self._judged(Choice(engine=kind.name, precision=precision, built=built.name), judge)
+                # Some CPUs only emulate a precision.
+                if (
+                    precision == wanted[-1]
+                    or _beats(started.choice.ms, judge.reference.best_ms)
+                    or kind.on_gpu
+                ):
+                    return started
+                shutil.rmtree(built)
             except FileError:
                 raise
             except KemoError as error:
-                if precision != precisions[-1] and not self._precision:
+                if precision != wanted[-1]:
                     _log.info("%s", error)
                 # Its traceback would keep the engine in memory while the next is built.
                 failure = KemoError(str(error))

@@ -93,7 +93,7 @@ class Driver:
         memory = (ctypes.c_byte * size).from_address(address)
         self.free_with(memory, "cuMemFreeHost", address)
         ctypes.memset(address, 0, size)
-        return np.frombuffer(memory, dtype).reshape(shape)
+        return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 @functools.cache

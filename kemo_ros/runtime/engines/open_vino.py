@@ -12,9 +12,10 @@ from kemo_ros.runtime.engines.interface import FP32, Backend, Model, Runner
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
 import openvino as ov  # noqa: E402
-from openvino import opset13 as ops  # noqa: E402, F401
+from openvino import opset13 as ops  # noqa: E402
 from openvino import passes  # noqa: E402
 
+__all__ = ["OpenVino", "ops", "ov", "settings"]  # so that nothing else imports the library
 _BLOB = "model.blob"
 _PRECISE = {"Parameter", "MVN", "Convolution"}
 # What follows those: the scaling of pixels, a normalisation's own weights, and biases.
@@ -32,7 +33,7 @@ def settings(floats: str, threads: int) -> dict[str, Any]:
 
 def _protect(graph: Any, scratch: Path) -> Path:
     """Keep normalisation and the patch embedding out of bfloat16. Only OpenVINO's own format can say so."""
-    names = set()
+    names: set[str] = set()
     for node in graph.get_ordered_ops():
         sources = [value.get_node() for value in node.input_values()]
         variables = {source.get_name() for source in sources if source.get_type_name() != "Constant"}

@@ -122,6 +122,11 @@ def test_a_slight_gain_is_not_worth_another_library(world):
     assert chosen() == "onnxruntime-cpu:fp32"
 
 
+def test_a_reduced_precision_that_gains_nothing_is_passed_over(world):
+    world.engines["openvino"] = {"int8": (130, 0), "fp32": (80, 0)}
+    assert chosen() == chosen(name="openvino") == "openvino:fp32"
+
+
 def test_the_cpu_is_not_built_for_once_a_gpu_is_out_of_its_reach(world):
     world.engines |= {"tensorrt": {"fp16": (3, 0)}, "openvino": {"int8": (30, 0)}}
     assert chosen() == "tensorrt:fp16"
