@@ -64,7 +64,7 @@ class _Eyes(Encoder):
         self.module, self.image_px = module, image_px
 
     @torch.no_grad()
-    def tokens(self, images: Images) -> np.ndarray:
+    def tokens(self, images: Images, out: np.ndarray | None = None) -> np.ndarray:
         weight = next(self.module.parameters(), torch.empty(0))
         pixels = torch.from_numpy(np.asarray(images)).to(weight.device).permute(0, 3, 1, 2) / 255
         tokens = self.module(pixels.to(weight.dtype))
@@ -73,7 +73,7 @@ class _Eyes(Encoder):
             raise KemoError(
                 f"the encoder must give (n, tokens, width), a square grid with no class token, not {given}"
             )
-        return tokens.float().cpu().numpy()
+        return np.concatenate([tokens.float().cpu().numpy()], out=out)
 
     def embedding(self, images: Images) -> np.ndarray:
         return self.tokens(images).mean(-2)
@@ -218,7 +218,7 @@ class Episode:
     def __init__(self, description: _Description, eyes: _Eyes) -> None:
         self._description, method = description, description.memory.method()
         detection = Detection(description.detector, description.rate_hz, description.joints, eyes)
-        self._finder: KeyframeFinder[np.ndarray] = KeyframeFinder(detection, method, np.asarray)
+        self._finder: KeyframeFinder[Images] = KeyframeFinder(detection, method, np.asarray)
         self._writer = method.writer(eyes.tokens, len(description.cameras), description.width)
 
     @property
