@@ -2,7 +2,7 @@
 
 import importlib
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self
@@ -66,6 +66,10 @@ class Method(Settings):
     def wants_step(self, step: int, rate_hz: float) -> bool:
         """Whether the writer must observe this step. It has no state, so it can run far from the writer."""
         return False
+
+    def prompt(self, instruction: str, arrays: Mapping[str, np.ndarray]) -> str:
+        """The text that the policy reads, given the writer's arrays."""
+        return instruction
 
     def fitted(
         self,

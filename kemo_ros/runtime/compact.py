@@ -22,6 +22,7 @@ class CompactRuntime(Policy):
             )
         self.encoder, self._normalisation = encoder, bundle.manifest.normalisation
         self._engine = Engine(bundle.folder / POLICY_GRAPH, engine)
+        self._method = bundle.manifest.memory.method()
         self.engine_name = self._engine.name
 
     def tokens(self, images: Images) -> np.ndarray:
@@ -38,7 +39,8 @@ class CompactRuntime(Policy):
         }
         if known := self.manifest.known_instructions:
             check_instruction(observation.instruction, known)
-            inputs["instruction"] = instruction_features(observation.instruction)
+            prompt = self._method.prompt(observation.instruction, recall.arrays)
+            inputs["instruction"] = instruction_features(prompt)
         batch = {name: array[None] for name, array in inputs.items()}
         outputs = {name: value[0] for name, value in self._engine.run(batch).items()}
         return Plan(

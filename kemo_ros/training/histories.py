@@ -117,7 +117,8 @@ class Histories:
     def batch(self, frames: np.ndarray, draw: Draw) -> dict[str, Any]:
         """The `memory` at each frame: only keyframes confirmed by then, less some still on their way.
 
-        `keyframes` numbers the frames that it holds, oldest first, and then is -1.
+        `keyframes` numbers the frames that it holds, oldest first, and then is -1. `instructions` are as
+        the method words them.
         """
         episodes = self._samples.span_of(frames)
         seen = frames - self._episode_starts[episodes] - draw.integers(self._max_delay_steps + 1)
@@ -129,7 +130,11 @@ class Histories:
             newest = np.maximum((kept >= 0).sum(1, keepdims=True) - 1, 0)
             slots = np.take_along_axis(kept, np.minimum(np.arange(self.empty[BANK].shape[1]), newest), 1)
             memory[BANK] = self._rows[BANK][self._banked[slots]].swapaxes(1, 2)
-        return {"memory": memory, "keyframes": kept, "weights": self.weights[frames]}
+        prompts = [
+            self._method.prompt(span.episode.instruction, {name: memory[name][row] for name in memory})
+            for row, span in enumerate(self._samples.spans[episode] for episode in episodes)
+        ]
+        return {"memory": memory, "keyframes": kept, "weights": self.weights[frames], "instructions": prompts}
 
     def _recalls(self, span: Span, history: _History) -> Iterator[tuple[int, Recall]]:
         """Each state, with the step from which it holds."""
