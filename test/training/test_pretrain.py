@@ -5,14 +5,14 @@ from fakes.tiny_training import kemo, refusal
 from safetensors.torch import load_file
 
 from kemo_ros.runtime.bundle import WEIGHTS, Bundle
-from kemo_ros.training import train
+from kemo_ros.training import compact
 
 SMALL = ("--task", "tapped-cup", "put-back", "--episodes", 1, "--steps", 1)
 
 
 def test_training_freezes_the_pretrained_encoder(tiny, tmp_path, monkeypatch):
     encoder, exported = tmp_path / "encoder", []
-    monkeypatch.setattr(train, "export_bundle", lambda policy, *_, **__: exported.append(policy))
+    monkeypatch.setattr(compact, "export_bundle", lambda policy, *_, **__: exported.append(policy))
     assert kemo("pretrain", "--out", encoder, *SMALL) == 0
     flags = ("--encoder", encoder, "--memory", "none", "--steps", 2)
     assert kemo("train", tiny.demos, "--out", tmp_path / "model", *flags) == 0
