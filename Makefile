@@ -7,7 +7,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --constraint $(LOCK)
 BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml plugin.xml scripts/executable.in $(LOCK) \
 	msg $(wildcard msg/*.msg launch/*.launch.py)
 
-.PHONY: rollout test setup lint lock lerobot test-vla openpi
+.PHONY: rollout test setup lint lock lerobot test-vla openpi torchcodec
 .NOTPARALLEL:
 
 rollout: .venv/plain.done
@@ -34,6 +34,8 @@ test-vla: lerobot
 	HF_HUB_OFFLINE=1 .venv-lerobot/bin/pytest test/vla $(ARGS)
 
 openpi: .venv-openpi/install.done
+
+torchcodec: .venv-lerobot/torchcodec.done
 
 # Each step writes its .done file last, so an interrupted one runs again.
 .venv/venv.done:
@@ -73,4 +75,11 @@ openpi: .venv-openpi/install.done
 .venv-openpi/install.done: requirements/openpi.txt
 	$(PYTHON) -m venv --clear .venv-openpi
 	.venv-openpi/bin/python -m pip install --no-compile --requirement $<
+	@touch $@
+
+# LeRobot's fastest video decoder, for the loader's benchmark alone.
+.venv-lerobot/torchcodec.done: .venv-lerobot/install.done
+	rm -rf .venv-lerobot/torchcodec
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-lerobot/torchcodec --channel conda-forge ffmpeg=7
+	.venv-lerobot/bin/python -m pip install --no-deps --target .venv-lerobot/torchcodec/site torchcodec==0.11.1
 	@touch $@

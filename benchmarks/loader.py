@@ -1,6 +1,6 @@
 """Random training samples a second, against LeRobotDataset, on datasets that LeRobot wrote.
 
-Needs KEMO_TEST_DATA and KEMO_LEROBOT_PYTHON. The method is in docs/training.md.
+Needs KEMO_TEST_DATA, KEMO_LEROBOT_PYTHON and `make torchcodec`. The method is in docs/training.md.
 """
 
 import argparse
@@ -45,6 +45,8 @@ DATASETS = {
 def lerobot(job: str, *arguments: object) -> dict[str, float]:
     ours = ("LD_LIBRARY_PATH", "_ROS_WHEELS_BOOTSTRAP_COMPLETE")
     variables = {name: value for name, value in os.environ.items() if name not in ours}
+    codec = Path(os.environ["KEMO_LEROBOT_PYTHON"]).parents[1] / "torchcodec"
+    variables |= {"PYTHONPATH": str(codec / "site"), "LD_LIBRARY_PATH": str(codec / "lib")}
     script = Path(__file__).with_name("loader_lerobot.py")
     command = [os.environ["KEMO_LEROBOT_PYTHON"], "-P", script, job, json.dumps(arguments, default=str)]
     done = subprocess.run(command, env=variables | {"HF_HUB_OFFLINE": "1"}, capture_output=True, check=False)

@@ -3,7 +3,6 @@
 import json
 import sys
 import time
-from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -36,7 +35,7 @@ def write(root: str, footage_file: str, joints_file: str, rate_hz: int, encoder:
 def load(root: str, rate_hz: int, chunk_rows: int, batch_size: int, workers: int, seconds: float) -> dict:
     """Samples a second with each decoder, as lerobot-train loads. It leaves resizing to the GPU."""
     rates = {}
-    for backend in ("torchcodec", "pyav") if find_spec("torchcodec") else ("pyav",):
+    for backend in ("torchcodec", "pyav"):
         dataset = LeRobotDataset(
             "benchmark/loader",
             root,
