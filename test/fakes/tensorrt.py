@@ -141,7 +141,10 @@ def stand_in(version, gpu):
                 assert monitor.initialised
                 monitor.phase_start("Building engine", None, 1)
                 monitor.phase_start("Timing nodes", "Building engine", 2)
-                going = all(monitor.step_complete("Timing nodes", step) is True for step in range(2))
+                try:
+                    going = all(monitor.step_complete("Timing nodes", step) is True for step in range(2))
+                except BaseException:  # noqa: BLE001 (the bindings print it and carry on)
+                    going = False
                 monitor.phase_finish("Timing nodes")
                 monitor.phase_finish("Building engine")
                 if not going:

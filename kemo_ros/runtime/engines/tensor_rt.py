@@ -1,7 +1,11 @@
 """TensorRT 10 and 11, through the calls that both have. Precision comes from the graph's own types."""
 
 import logging
+import signal
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -41,19 +45,29 @@ class _Progress(trt.IProgressMonitor):
     def __init__(self) -> None:
         trt.IProgressMonitor.__init__(self)
         self._bars: dict[str, tqdm] = {}
-        self.interrupted = False
+        self._interrupted = False
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Ctrl-C would be raised inside a callback, where the bindings swallow it."""
+        main = threading.current_thread() is threading.main_thread()
+        if ours := main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, lambda *_: setattr(self, "_interrupted", True))
+        try:
+            yield
+        finally:
+            if ours:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+        if self._interrupted:
+            raise KeyboardInterrupt
 
     def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
         self._bars[phase_name] = tqdm(desc=phase_name, total=num_steps, leave=False, delay=1, disable=None)
 
     def step_complete(self, phase_name: str, step: int) -> bool:
-        """False cancels the build. The bindings would swallow the exception."""
-        try:
-            bar = self._bars[phase_name]
-            bar.update(step + 1 - bar.n)
-        except KeyboardInterrupt:
-            self.interrupted = True
-        return not self.interrupted
+        bar = self._bars[phase_name]
+        bar.update(step + 1 - bar.n)
+        return not self._interrupted  # False cancels the build
 
     def phase_finish(self, phase_name: str) -> None:
         self._bars.pop(phase_name).close()
@@ -147,9 +161,8 @@ class TensorRt(Backend):
             if not parser.parse_from_file(str(write_plain(model, precision, Path(scratch)))):
                 _LOGGER.errors[:0] = [parser.get_error(index).desc() for index in range(parser.num_errors)]
                 raise _LOGGER.failure("the graph does not parse")
-            plan = builder.build_serialized_network(network, config)
-        if progress.interrupted:
-            raise KeyboardInterrupt
+            with progress.interruptible():
+                plan = builder.build_serialized_network(network, config)
         if plan is None:
             raise _LOGGER.failure("the build failed")
         (out / _PLAN).write_bytes(plan)

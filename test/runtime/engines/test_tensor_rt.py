@@ -1,4 +1,5 @@
 import gc
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -108,12 +109,11 @@ def test_each_failure_names_its_cause(trt, gpu, vit, tmp_path):
 
 @newest
 def test_ctrl_c_cancels_a_build_and_leaves_nothing(trt, vit, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("tqdm.tqdm.update", interrupt)
+    monkeypatch.setattr("tqdm.tqdm.update", lambda *_: signal.raise_signal(signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with pytest.raises(KeyboardInterrupt):
         vit.compiled("tensorrt")
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     assert not trt.built
     assert not list(cache_dir().rglob("*tensorrt*"))
 
