@@ -149,7 +149,7 @@ def test_the_computers_faults_have_next_steps(doctor, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "rclpy", None)
     lines, faults = doctor([TOPIC])
     assert faults.keys() == {"/dev/shm", "ROS"}
-    assert "64 MB free; 9 processes need 288 MB" in faults["/dev/shm"]
+    assert "64 MB free; 12 processes need 384 MB" in faults["/dev/shm"]
     assert "rtprio" in lines["real-time priority"]
 
 
