@@ -9,6 +9,7 @@ import numpy as np
 
 from kemo_ros.errors import KemoError
 from kemo_ros.events.pictures import Images
+from kemo_ros.policy.family import find_family
 from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.runtime.policy import Observation, Policy
 from kemo_ros.serving import fields
@@ -25,6 +26,8 @@ class Session:
     def __init__(self, policy: Policy, metadata: Metadata, cache: TokenCache) -> None:
         self._policy, self._metadata, self._cache = policy, metadata, cache
         self._method, self._memory = metadata.memory.method(), ClientMemory(policy.manifest, cache)
+        family = find_family(policy.manifest.policy)
+        self._needs_instruction = family.needs_instruction and "" not in metadata.instructions
         self._rng = np.random.default_rng()
 
     def infer(self, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,12 +54,13 @@ class Session:
 
     def _observation(self, request: Mapping[str, Any]) -> Observation:
         metadata, leftover, prompt = self._metadata, request.get("leftover"), request.get("prompt")
-        if prompt is None and len(metadata.instructions) > 1:
-            raise KemoError("the request has no 'prompt', and this model knows several tasks")
+        instruction = metadata.instruction if prompt is None else fields.text(prompt, "prompt")
+        if self._needs_instruction and not instruction.strip():
+            raise KemoError("the request has no 'prompt', and this model would move without an instruction")
         return Observation(
             fields.joints(fields.required(request, "state"), "state", metadata),
             fields.images(fields.required(request, "images"), "images", metadata),
-            metadata.instruction if prompt is None else fields.text(prompt, "prompt"),
+            instruction,
             None if leftover is None else fields.rows(leftover, "leftover", metadata, fewest=1),
             fields.whole(request.get("delay_steps", 0), "delay_steps", 1000),
         )

@@ -54,7 +54,7 @@ class KemoClient:
         if self._detection.encoder:
             self._detection.encoder.warm(len(metadata.cameras))
         self._remote = RemotePolicy(self._transport, metadata)
-        self._remote.warm("warm-up")
+        self._remote.warm(next(iter(metadata.instructions), "warm up"))
         self._planner = Planner(metadata.rate_hz, metadata.replan_steps)
         self._flight: _Flight | None = None
         self.reset()

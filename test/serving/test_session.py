@@ -146,3 +146,12 @@ def test_a_method_that_keeps_the_opening_takes_the_first_request_and_needs_joint
     with pytest.raises(KemoError, match="no 'state'"):
         ask(session, event)
     assert ask(session, event | {"state": HOME})["memory"]["keyframe_ids"] == [0, 9]
+
+
+def test_a_model_that_follows_instructions_is_not_run_without_one(policy, metadata, ask):
+    follower = copy.copy(policy)
+    follower.manifest = policy.manifest.model_copy(update={"policy": "pi05"})
+    session = Session(follower, metadata.model_copy(update={"instructions": ()}), TokenCache(policy.tokens))
+    with pytest.raises(KemoError, match="no 'prompt'"):
+        ask(session)
+    assert "actions" in ask(session, prompt="cover")
