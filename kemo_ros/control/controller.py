@@ -18,15 +18,23 @@ MAX_TICK_PERIODS = 3
 class Controller:
     """Plays the newest chunk, fading in from the one before. With none left, it brakes and holds."""
 
-    def __init__(self, robot: Robot, position: np.ndarray, now_s: float, speed: float = 1.0) -> None:
+    def __init__(
+        self,
+        robot: Robot,
+        position: np.ndarray,
+        now_s: float,
+        speed: float = 1.0,
+        limiter: type[Limiter] = Limiter,
+    ) -> None:
         """`speed` is the share of the velocity limits that chunks may use."""
         self._robot, self._speed = robot, speed
-        self._limiter = Limiter(robot, position)
+        self._limiter = limiter(robot, position)
         self._max_tick_s = MAX_TICK_PERIODS / robot.control_rate_hz
         self._now_s = now_s
         self._chunk: Chunk | None = None
         self._fade: Fade | None = None
         self._goal: tuple[np.ndarray, float] | None = None  # a pose, and the speed to approach it at
+        self._last: tuple[Chunk | Fade | None, float, np.ndarray] = (None, now_s, position)
         self.starved_ticks = 0
 
     @property
@@ -75,12 +83,19 @@ class Controller:
             pose, speed = self._goal
             self._limiter.follow(pose, pose, dt_s, speed)
         elif self._chunk is not None and now_s <= self._chunk.end_s:
-            before, after = map((self._fade or self._chunk).at, (now_s - dt_s, now_s))
-            self._limiter.follow(before, after, dt_s, self._speed)
+            self._limiter.follow(*self._targets(self._fade or self._chunk, dt_s), dt_s, self._speed)
         else:
             self.starved_ticks += self._chunk is not None
             self._limiter.brake(dt_s)
         return self.command
+
+    def _targets(self, course: Chunk | Fade, dt_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """At the start and the end of this tick. The first is usually known from the last tick."""
+        last_course, last_s, before = self._last
+        if course is not last_course or self._now_s - last_s != dt_s:
+            before = course.at(self._now_s - dt_s)
+        self._last = (course, self._now_s, after := course.at(self._now_s))
+        return before, after
 
     def _fade_to(self, chunk: Chunk, blend_s: float) -> Fade:
         """From the targets so far, any unfinished fade included."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from kemo_ros.control.chunk import Chunk
 from kemo_ros.control.controller import Controller
+from kemo_ros.sim.compiled_limiter import CompiledLimiter
 from kemo_ros.sim.disturbance import UNDISTURBED, Disturbance
 from kemo_ros.sim.expert import Expert
 from kemo_ros.sim.interference import Interference, Targets
@@ -20,7 +21,7 @@ class Lockstep:
     def __init__(self, task: Task) -> None:
         self.task, self.world = task, task.world
         self.period_s = 1 / self.world.robot.step_rate_hz
-        self.controller = Controller(self.world.robot, self.world.joints, 0.0)
+        self.controller = Controller(self.world.robot, self.world.joints, 0.0, limiter=CompiledLimiter)
         self._joint_names = self.world.robot.joint_names
         self._ticks = self._working_steps = 0
         self._interference = Interference(task)
