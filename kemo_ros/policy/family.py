@@ -22,6 +22,7 @@ class Family:
     trainer: str | None  # the module in kemo_ros.training whose `train` trains it
     extra: str  # what to install for its model
     files: tuple[str, ...] = ()  # that each of its bundles must hold
+    needs_instruction: bool = False
     # Given a LeRobot checkpoint's config.json, why its model cannot be that checkpoint; empty if it can.
     objection: Callable[[Mapping[str, Any]], str] = lambda _: "it takes no LeRobot checkpoint"
 

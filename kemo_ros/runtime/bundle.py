@@ -151,6 +151,11 @@ class Bundle:
         fit.check_fits(self._source, self.manifest, robot)
 
     def check_instruction(self, text: str) -> None:
+        trained = self.manifest.provenance.get("instructions", ())
+        if self.family.needs_instruction and not text.strip() and "" not in trained:
+            raise FileError(
+                self.folder, "follows an instruction, and would move without one; give --instruction"
+            )
         try:
             check_instruction(text, self.manifest.known_instructions)
         except KemoError as error:

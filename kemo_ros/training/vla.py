@@ -226,4 +226,6 @@ def _export(run: Run, model: Vla, **fields: Any) -> None:
     files = sorted(
         path.relative_to(out).as_posix() for path in (out / IN_BUNDLE).rglob("*") if path.is_file()
     )
+    for name in (WEIGHTS, *files):  # safetensors makes files that only their owner can read
+        shutil.copymode(out / SAMPLES, out / name)
     write_manifest(out, [WEIGHTS, SAMPLES, *files], **fields)

@@ -16,7 +16,7 @@ from kemo_ros.runtime.keyframes import KeyframeFinder
 from kemo_ros.runtime.policy import Observation
 
 NAMES, INSTRUCTION, TURN_RAD = ["turn", "gripper"], "left right", 0.5
-FRAMES, CARD_UNTIL = 64, 30
+CARD_UNTIL = 30
 CONFIG = """
 format_version: 1
 fine_tuning: {mode: full, visual_filter: false, gradient_checkpointing: false}
@@ -27,9 +27,9 @@ keyframe_delay_s: 0.1
 memory: {name: kemo, settings: {slots: 2, heads: 2, gate_bias: 0, keyframe_weight: 1}}
 logs: none
 schedule:
-  steps: 400
-  batch_size: 24
-  micro_batch_size: 24
+  steps: 600
+  batch_size: 16
+  micro_batch_size: 16
   learning_rate: 4e-3
   warmup_steps: 20
   precision: float32
@@ -71,12 +71,14 @@ def picture(rng, card=None, light=False):
 
 def episode(card, seed):
     """Joints, actions and images, and the frame at which the light comes on."""
-    rng, frames = np.random.default_rng(seed), np.arange(FRAMES + 1)
+    rng = np.random.default_rng(seed)
     go = int(rng.integers(36, 44))
+    frames = np.arange(go + 11)
     path = np.c_[card * TURN_RAD * np.clip((frames - go) / 8, 0, 1), 1 - np.clip(frames / 30, 0, 1)]
-    joints = path[:-1] + rng.normal(0, 0.002, (FRAMES, 2))
-    images = [picture(rng, card * (frame < CARD_UNTIL), frame >= go) for frame in range(FRAMES)]
-    return joints, path[1:] * [1, 0], images, go  # the gripper is told to close, and is slow
+    joints = path[:-1] + rng.normal(0, 0.002, (len(frames) - 1, 2))
+    images = [picture(rng, card * (frame < CARD_UNTIL), frame >= go) for frame in frames[:-1]]
+    # The gripper is told to close at once, and is slow. It is told to open once the turn is done.
+    return joints, np.c_[path[1:, 0], frames[1:] > go + 8], images, go
 
 
 def write_demonstrations(root, count=16):
@@ -93,12 +95,12 @@ def write_demonstrations(root, count=16):
     return root
 
 
-def accuracy(policy, manifest, trials, remember=True):
+def accuracy(policy, manifest, trials, remember=True, first_seed=2000):
     """The share of new episodes in which a LocalPolicy or a RemotePolicy turns the right way at the light."""
     detection, right = Detection(manifest.detector, manifest.rate_hz, NAMES, None), 0
     for trial in range(trials):
         card = (-1) ** trial
-        joints, _, images, go = episode(card, 1000 + trial)
+        joints, _, images, go = episode(card, first_seed + trial)
         finder = KeyframeFinder(detection, manifest.memory.method(), list)
         policy.begin()
         for frame in range(go + 1):

@@ -69,6 +69,12 @@ def test_a_base_model_is_sent_to_training(checkpoint, capsys):
     assert "kemo train --base" in refusal(capsys, "eval", "--model", checkpoint("pi05", fitted=False)[1])
 
 
+def test_it_does_not_move_without_an_instruction(folder):
+    Bundle.load(folder).check_instruction("anything at all")
+    with pytest.raises(FileError, match="give --instruction"):
+        Bundle.load(folder).check_instruction(" ")
+
+
 def test_a_robot_that_it_cannot_be_for_is_refused(folder):
     first, *others = ROBOT.joints
     narrow = first.model_copy(update={"lower": -0.05, "upper": 0.05})  # as if it had been trained in degrees

@@ -173,7 +173,7 @@ def test_what_cannot_be_fine_tuned_is_refused_before_anything_is_written(checkpo
         ((*train(base), "--fine-tune", "memory"), "already drives this robot"),
         ((*train(base), "--fine-tune", "memory", "--memory", "none"), "needs a memory"),
         ((*train(base), "--policy", "smolvla"), "it is of type pi05"),
-        ((*train(base), "--policy", "compact"), "takes no base"),
+        ((*train(base), "--policy", "compact"), "takes no fine_tuning"),
         ((*train(base), "--policy", "lerobot"), "trained by LeRobot"),
         (train(base, "other", cameras=["tpo"]), "unknown camera 'tpo'"),
         (train(checkpoint("act", robot=cue.ROBOT)[1]), "cannot be given memory"),

@@ -46,7 +46,15 @@ def vla_family(name: str, unsupported: Sequence[str]) -> Family:
         return next((f"it has {option} on" for option in unsupported if config.get(option)), "")
 
     files = ("weights.safetensors", *(f"{IN_BUNDLE}/{file}" for file in (CONFIG, MODEL, PREPROCESSOR)))
-    return Family(name, runtime="vla", trainer="vla", extra="vla", files=files, objection=objection)
+    return Family(
+        name,
+        runtime="vla",
+        trainer="vla",
+        extra="vla",
+        files=files,
+        needs_instruction=True,
+        objection=objection,
+    )
 
 
 def locate_model(path: Path) -> Path:
