@@ -27,7 +27,7 @@ class Journal:
         self.chunk: msg.ActionChunk | None = None
         self._trace: deque[tuple[float, float]] = deque()
         self._events: deque[tuple[msg.Event, int | None]] = deque(maxlen=_MAX_CANDIDATES)
-        self._keyframes: deque[msg.Keyframe] = deque(maxlen=topics.KEYFRAMES.depth)
+        self._images: dict[int, Any] = {}  # by keyframe id, in order of arrival
         self._accepted = 0
 
     def add(self, message: Any) -> None:
@@ -39,8 +39,8 @@ class Journal:
             ):
                 self._accepted += message.accepted
                 self._events.append((message, self._accepted if message.accepted else None))
-            case msg.Keyframe() if not self._keyframes or message.id > self._keyframes[-1].id:
-                self._keyframes.append(message)
+            case msg.Keyframe():
+                self._add_keyframe(message)
             case msg.Memory():
                 self.memory = message
             case msg.ActionChunk():
@@ -56,14 +56,21 @@ class Journal:
         return [_candidate(event, number, start) for event, number in self._events] if start.sec else []
 
     def bank(self, start: Time) -> list[Slot]:
-        images = {keyframe.id: keyframe.images for keyframe in self._keyframes}
-        ids = self.memory.keyframe_ids if self.memory else images
+        images = self._images
+        ids = self.memory.keyframe_ids if self.memory else sorted(images)
         found = {
             e.step: _candidate(e, number, start) for e, number in self._events if number and e.step in ids
         }
         # A policy without memory sends no attention.
         shares = dict(zip(self.chunk.keyframe_ids, self.chunk.attention, strict=False)) if self.chunk else {}
         return [Slot(step, found.get(step), images.get(step, ()), shares.get(step)) for step in ids]
+
+    def _add_keyframe(self, keyframe: msg.Keyframe) -> None:
+        """A memory may keep its oldest keyframes, so those it holds are never the ones to go."""
+        self._images.setdefault(keyframe.id, keyframe.images)
+        held = set(self.memory.keyframe_ids) if self.memory else set()
+        for step in [step for step in self._images if step not in held][: -topics.KEYFRAMES.depth]:
+            del self._images[step]
 
     def _add_saliency(self, stamp_s: float, saliency: float) -> None:
         if math.isfinite(saliency) and (not self._trace or stamp_s > self._trace[-1][0]):

@@ -82,3 +82,14 @@ def test_markup_is_drawn_as_text_and_odd_messages_are_survived(application):
 
     assert picture("cup") == picture("cup") != picture("<span>cup</span>")
     assert picture("cup") != picture("<b></b>cup")
+
+
+def test_an_early_keyframe_keeps_its_picture_while_the_memory_holds_it():
+    board, images = Board("/kemo"), [Image(width=1)]
+    begin(board, 1, 0)
+    board.on_news(msg.Keyframe(episode_id=1, id=9, sampled=True, images=images), 0)
+    board.on_news(msg.Keyframe(episode_id=1, id=4, images=images), 0)  # confirmed after that step
+    board.on_news(msg.Memory(episode_id=1, keyframe_ids=[4, 9]), 0)
+    for step in range(10, 200):
+        board.on_news(msg.Keyframe(episode_id=1, id=step), 0)
+    assert [(slot.id, len(slot.images)) for slot in board.view(0).bank] == [(4, 1), (9, 1)]
