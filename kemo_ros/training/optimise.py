@@ -76,7 +76,6 @@ def optimise(
     With `held_out`, some draws ask for held-out samples.
     """
     _keep_freed_memory()
-    torch.set_flush_denormal(True)  # late in a run they slow the CPU
     learner = _Learner(model, loss_of, schedule)
     outcome = Outcome()
     if check_resumable(checkpoint, identity):
@@ -89,6 +88,7 @@ def optimise(
     due_s = time.monotonic() + _CHECKPOINT_EVERY_S
     with (
         _fitting(),
+        _flushing_denormals(),
         closing(batches),
         Progress(schedule, outcome.steps, logs, checkpoint, identity) as progress,
     ):
@@ -253,3 +253,13 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that it takes
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Late in a run they slow the CPU. The setting would otherwise change the caller's arithmetic too."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
