@@ -1,0 +1,65 @@
+"""The script's plan, with each `kemo` command checked by its own parser in place of being run."""
+
+import argparse
+import importlib
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kemo_ros.training.config import TrainingConfig
+
+SCRIPT = Path(__file__).parents[1] / "scripts" / "compare_memories.py"
+RESULT = {"demos": "meta", "pretrain": "weights.safetensors", "train": "manifest.json"}
+
+
+@pytest.fixture
+def compare(monkeypatch, tmp_path):
+    def run(*flags, failing=""):
+        commands = []
+
+        def kemo(command, stderr, **_):
+            name, parser = command[1], argparse.ArgumentParser()
+            importlib.import_module(f"kemo_ros.cli.{name}").add_arguments(parser)
+            commands.append((name, args := parser.parse_args(command[2:])))
+            if name in RESULT and args.out.name == failing:
+                print("kemo: the disk is full", file=stderr)
+                return subprocess.CompletedProcess(command, 2, "")
+            if name in RESULT:
+                (args.out / RESULT[name]).mkdir(parents=True)
+            return subprocess.CompletedProcess(command, 0, "a table")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(subprocess, "run", kemo)
+            patch.setattr(sys, "argv", [str(SCRIPT), str(tmp_path / "out"), "--workers", "1", *flags])
+            return runpy.run_path(str(SCRIPT))["main"](), commands
+
+    return run
+
+
+def test_every_method_gets_the_same_data_start_and_budget(compare):
+    code, commands = compare("--demos", "60")
+    assert code == 0
+    assert [(args.seed, args.episodes) for name, args in commands if name == "demos"] == [
+        (0, 25),
+        (25, 25),
+        (50, 10),
+    ]
+    base, *methods = (args for name, args in commands if name == "train")
+    assert {(args.base, args.steps, *args.datasets) for args in methods} == {
+        (base.out, methods[0].steps, *base.datasets)
+    }
+    presets = [TrainingConfig.read(args.config) for args in methods]
+    assert len({repr(preset.memory) for preset in presets}) == 8
+    assert len({preset.model_dump_json(exclude={"memory"}) for preset in presets}) == 1
+
+
+def test_it_resumes_where_it_failed_and_keeps_to_its_budget(compare, capsys):
+    assert compare("--demos", "1", failing="none-weighted")[0] == 2
+    assert "the disk is full" in capsys.readouterr().err
+    code, commands = compare("--demos", "1")
+    assert (code, [name for name, _ in commands]) == (0, ["train", "eval", "eval", "eval"])
+    assert compare("--demos", "2") == (2, [])
+    assert "was begun with demos 1" in capsys.readouterr().err
