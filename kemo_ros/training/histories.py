@@ -149,7 +149,9 @@ class Histories:
 
     def _write(self, folder: Path, keyframes: Keyframes) -> None:
         """The bank's file has a row for each frame, and every other array's a row for each state."""
-        choices, keys, kept = [], [], []
+        choices: list[list[int]] = []
+        keys: list[int] = []
+        kept: list[np.ndarray] = []
         banked = {-1: 0}  # each frame's row
         with ExitStack() as stack:
             files = {name: stack.enter_context((folder / name).open("wb")) for name in self.empty}
