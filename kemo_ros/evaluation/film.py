@@ -28,6 +28,7 @@ class Film:
         self.height_px = _CAPTION_PX + _MAIN_PX + _GAP_PX
         self._canvas = np.full((self.height_px, self.width_px, 3), _PAPER, np.uint8)
         self._thumbnails: list[tuple[int, np.ndarray]] = []
+        self._remembered: Collection[int] = ()
 
     def clear(self) -> None:
         self._thumbnails = []
@@ -35,10 +36,14 @@ class Film:
     def add_keyframe(self, keyframe_id: int, time_s: float, image: np.ndarray) -> None:
         thumbnail = fit_square(image, _THUMB_PX)
         _write(thumbnail, f"{time_s:.1f} s", 5, _THUMB_PX - 7)
-        self._thumbnails = [*self._thumbnails, (keyframe_id, thumbnail)][-_COLUMNS * _ROWS :]
+        if len(self._thumbnails) == _COLUMNS * _ROWS:
+            # The oldest that memory has let go, or else the oldest.
+            held = [shown_id in self._remembered for shown_id, _ in self._thumbnails]
+            del self._thumbnails[held.index(min(held))]
+        self._thumbnails.append((keyframe_id, thumbnail))
 
     def draw(self, images: Sequence[np.ndarray], caption: str, remembered: Collection[int]) -> np.ndarray:
-        canvas = self._canvas
+        canvas, self._remembered = self._canvas, remembered
         cv2.rectangle(canvas, (0, 0), (self.width_px, self.height_px), _PAPER, cv2.FILLED)
         _write(canvas, caption, _GAP_PX, 26, 0.6)
         _write(canvas, "keyframes (outlined: in memory)", self._strip_x_px + 3, 26, 0.6)
