@@ -14,7 +14,7 @@ rollout: .venv/plain.done
 	@$(BIN)/kemo rollout $(ARGS)
 
 test: setup
-	HF_HUB_OFFLINE=1 $(BIN)/pytest $(ARGS)
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 setup: .venv/dev.done .venv/models.done
 

@@ -3,6 +3,22 @@ from pathlib import Path
 
 import pytest
 
+# These keep time against devices or other processes, so they need the cores to themselves.
+LIVE = ("nodes/", "monitor/", "devices/", "cli/test_doctor.py", "cli/test_calibrate.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Workers share the other tests file by file. The live ones come last, and go to one worker."""
+
+    def group(item):
+        name = item.path.relative_to(Path(__file__).parent).as_posix()
+        return "live" if name.startswith(LIVE) else name
+
+    items.sort(key=lambda item: group(item) == "live")
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+
 
 @pytest.fixture(scope="session")
 def shared_data():
