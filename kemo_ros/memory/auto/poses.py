@@ -65,7 +65,8 @@ def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def _spread_over(poses: np.ndarray) -> np.ndarray:
     """Each landmark is the pose farthest from those before it."""
-    chosen, gaps = [], np.full(len(poses), np.inf)
+    chosen: list[np.ndarray] = []
+    gaps = np.full(len(poses), np.inf)
     while len(chosen) < _MAX_LANDMARKS and gaps.max() > _FINEST:
         chosen.append(poses[gaps.argmax()])
         gaps = np.minimum(gaps, np.linalg.norm(poses - chosen[-1], axis=1))
