@@ -64,7 +64,7 @@ def write_bundle(folder: Path) -> None:
     save_file(PRESET.memory.reader(width, len(IMAGES)).state_dict(), folder / WEIGHTS)
     fields = dict(Bundle.load(checkpoint, robot).manifest) | {"memory": PRESET.memory, "token_width": width}
     del fields["format_version"], fields["sha256"]
-    write_manifest(folder, find_family("pi05").files, **fields)
+    write_manifest(folder, find_family("pi05").files, **fields | {"provenance": {}})
 
 
 def timed_ms(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -147,16 +147,19 @@ def speed(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def hour(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    """A chunk every half second and a keyframe every ten, as fast as they come."""
+    """A chunk every half second and a keyframe every ten, as fast as they come. Any bundle will do."""
     policy, rng, parts = load_policy(Bundle.load(folder), args.engine), np.random.default_rng(0), []
-    writer = policy.writer(np.asarray)
+    writer, seen = policy.writer(np.asarray), policy.blank()
     for part in range(6):
-        times = []
+        times, began_s = [], time.process_time()
         for chunk in range(1200 * part, 1200 * part + 1200):
             if chunk % 20 == 0:
-                writer.add(chunk, IMAGES, SEEN.joints)
-            times.append(timed_ms({"": lambda: policy.plan(SEEN, writer.recall, rng)}, 1)[""])
-        parts.append({"chunk_ms": round(statistics.median(times), 2), "peak_gb": peak_gb()})
+                writer.add(chunk, seen.images, seen.joints)
+            times.append(timed_ms({"": lambda: policy.plan(seen, writer.recall, rng)}, 1)[""])
+        cpu_ms = 1000 * (time.process_time() - began_s) / len(times)
+        parts.append(
+            {"chunk_ms": round(statistics.median(times), 2), "cpu_ms": round(cpu_ms, 2), "peak_gb": peak_gb()}
+        )
     return {"every_ten_minutes": parts}
 
 

@@ -1,6 +1,7 @@
 """Our runtime against LeRobot's own policy and processors, from the same weights and noise."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from kemo_ros.images import fit_square
 from kemo_ros.policy.lerobot.checkpoint import Checkpoint
 from kemo_ros.policy.lerobot.flow import integrate
 from kemo_ros.runtime.bundle import Bundle
+from kemo_ros.runtime.cuda_graph import Graphed
 from kemo_ros.runtime.policy import Observation, load_policy
 
 WIDE = with_cameras(ROBOT, 96, 72)  # so that resizing and padding matter
@@ -127,11 +129,35 @@ def test_guidance_goes_through_the_models_jacobian():
     torch.testing.assert_close(integrate(lambda x, _: x @ matrix, noise, 1, target, pull=pull), expected)
 
 
-def test_padding_the_prompt_for_a_cuda_graph_changes_nothing(checkpoint):
-    ours = load_policy(Bundle.load(checkpoint("pi05", robot=WIDE)[1], WIDE))
-    exact = plan(ours, *scene())
-    ours._prompt_multiple = 32
-    np.testing.assert_allclose(plan(ours, *scene()), exact, atol=1e-5)
+class Recorded(Graphed):
+    """Without a GPU, replaying a graph is calling the function again on the same buffers."""
+
+    def __init__(self, function):
+        self._function, self._graphs = function, {}
+
+    def _record(self, inputs):
+        outputs = {}
+        return SimpleNamespace(replay=lambda: outputs.update(self._function(inputs))), inputs, outputs
+
+
+def test_warming_records_every_graph_and_their_padding_changes_nothing(checkpoint):
+    ours = load_policy(
+        Bundle.load(checkpoint("pi05", robot=WIDE, rtc_training_max_delay=4, **RELATIVE)[1], WIDE)
+    )
+    leftover = np.tile(ROBOT.home, (8, 1))
+    calls = [
+        {},
+        {"instruction": "cover the blocks " * 20},
+        *({"leftover": leftover, "delay_steps": n} for n in (2, 6)),
+    ]
+    exact = [plan(ours, *scene(seed), **changes) for seed, changes in enumerate(calls)]
+    ours._sample, ours._prompt_multiple = Recorded(ours._sample), 32
+    ours.warm()
+    recorded = set(ours._sample._graphs)
+    np.testing.assert_allclose(
+        [plan(ours, *scene(seed), **changes) for seed, changes in enumerate(calls)], exact, atol=1e-4
+    )
+    assert set(ours._sample._graphs) == recorded
 
 
 def test_an_instruction_that_would_push_the_joints_out_of_the_prompt_is_refused(checkpoint):

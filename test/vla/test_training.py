@@ -134,14 +134,14 @@ def test_checkpointing_accumulating_and_resuming_change_nothing(
     np.testing.assert_allclose(*plans, atol=2e-3)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_bfloat16_trains_with_another_memory_and_siglip_compiles(
-    checkpoint, train, tmp_path, kind, monkeypatch
+@pytest.mark.parametrize(("kind", "engine"), [("pi05", "onnxruntime-cpu"), ("smolvla", "torch-cpu:fp32")])
+def test_bfloat16_trains_with_another_memory_and_siglip_runs_on_an_engine(
+    checkpoint, train, tmp_path, kind, engine, monkeypatch
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     command = train(checkpoint(kind, fitted=False)[1], schedule={"precision": "bfloat16"})
     assert kemo(*command, "--memory", "auto") == 0
-    own, compiled = (plan(tmp_path / "model", [IMAGE], name) for name in ("torch-cpu", "onnxruntime-cpu"))
+    own, compiled = (plan(tmp_path / "model", [IMAGE], name) for name in ("torch-cpu", engine))
     np.testing.assert_allclose(compiled.positions, own.positions, atol=0.02)
 
 
