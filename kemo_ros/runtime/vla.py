@@ -33,7 +33,7 @@ class VlaRuntime(Policy):
         self.model = model = _load(bundle).to(self._device)
         self._sampler = model.sampler()
         self._sample: Callable[[Tensors], Tensors] = self._sample_eagerly
-        self._prompt_multiple = 1
+        self._method, self._prompt_multiple = bundle.manifest.memory.method(), 1
         if self._device.type == "cuda" and self._sampler.prompt_lengths:
             self._sample, self._prompt_multiple = Graphed(self._sample), self._sampler.prompt_lengths[0]
         self._prepared: tuple[Recall | None, Tensors] = (None, {})
@@ -86,7 +86,9 @@ class VlaRuntime(Policy):
         joints, positions = (
             torch.tensor(it[None], dtype=torch.float32) for it in (observation.joints, target)
         )
-        batch = model.preprocess(joints, [observation.instruction], positions)
+        batch = model.preprocess(
+            joints, [self._method.prompt(observation.instruction, recall.arrays)], positions
+        )
         noise = rng.standard_normal((1, rows, model.config.max_action_dim), np.float32)
         inputs = {
             "noise": torch.from_numpy(noise),
