@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def measure(name: str, out: Path) -> str:
     poses = [task.world.poses() for _ in play_expert(task, 0, VALIDATION, shoves=False)]
     task.world.render(poses[0])  # compiled by now
     step_s = cpu_s(lambda: list(play_expert(task, 0, VALIDATION, shoves=False))) / len(poses)
-    draw_s = cpu_s(lambda: [task.world.render(it) for it in poses[::10]]) / len(poses[::10])
+    draw_s = cpu_s(lambda: deque(map(task.world.render, poses), maxlen=1)) / len(poses)
     demo_s = cpu_s(lambda: record_demos([name], out, episodes=1, seed=0, disturbed=False, workers=1))
     return f"| `{name}` | {1e3 * step_s:.2f} ms | {1e3 * draw_s:.2f} ms | {demo_s:.2f} s |"
 
