@@ -25,7 +25,7 @@ DISTURBED = ("auto", "kemo", "uniform")
 DISTURBANCES = ("pauses", "failed-grasp", "unrelated-motion")
 _SHARD_EPISODES = 25  # of each task: the most that an interruption loses
 # What the models are made of. Evaluation may be widened later, but these may not change.
-_BUDGET = ("task", "demos", "pretrain_episodes", "pretrain_steps", "base_steps", "steps")
+_BUDGET = ("task", "demos", "pretrain_episodes", "pretrain_steps", "width", "base_steps", "steps")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--demos", type=count, default=200, help="demonstrations of each task")
     add("--pretrain-episodes", type=count, default=60, help="expert runs of each task, for the encoder")
     add("--pretrain-steps", type=count, default=30_000, help="for the encoder")
+    add("--width", type=count, default=224, help="of the policy's hidden layers")
     add("--base-steps", type=count, default=40_000, help="for the policy without memory that all start from")
     add("--steps", type=count, default=12_000, help="for each method")
     add(
@@ -68,13 +69,11 @@ class Comparison:
         with resumable(self._out, "comparing") as self._logs:
             self._check_budget()
             self._make_data()
-            self._train(
-                "base", "none", self._args.base_steps, "--encoder", self._out / "encoder", threads=True
-            )
+            self._train_base()
             with ThreadPoolExecutor(self._args.workers) as pool:
                 start = ("--base", self._model("base"))
                 jobs = [
-                    pool.submit(self._train, name, name, self._args.steps, *start)
+                    pool.submit(self._train, name, PRESETS / f"{name}.yaml", self._args.steps, *start)
                     for name in self._args.method
                 ]
                 try:
@@ -103,9 +102,14 @@ class Comparison:
             budget = ("--episodes", args.pretrain_episodes, "--steps", args.pretrain_steps)
             self._kemo("encoder", "pretrain", "--task", *args.task, *budget, "--out", encoder, threads=True)
 
-    def _train(self, name: str, preset: str, steps: int, *start: object, threads: bool = False) -> None:
+    def _train_base(self) -> None:
+        config, args = self._out / "base.yaml", self._args
+        _write(config, f"format_version: 1\nmemory: {{name: none}}\ncompact_width: {args.width}\n")
+        self._train("base", config, args.base_steps, "--encoder", self._out / "encoder", threads=True)
+
+    def _train(self, name: str, config: Path, steps: int, *start: object, threads: bool = False) -> None:
         if not (self._model(name) / "manifest.json").exists():
-            flags = ("--config", PRESETS / f"{preset}.yaml", "--steps", steps, *start)
+            flags = ("--config", config, "--steps", steps, *start)
             places = ("--cache", self._out / "cache", "--out", self._model(name))
             self._kemo(name, "train", *self._shards.values(), *flags, *places, threads=threads)
 

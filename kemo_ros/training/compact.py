@@ -84,16 +84,10 @@ def _adopt_base(folder: Path, samples: Samples) -> Bundle:
     return base
 
 
-def _start_from(base: Bundle, policy: CompactPolicy) -> None:
-    """Memory starts anew, as does any input that the base lacks."""
-    own, anew = policy.state_dict(), ("reader.", "from_memory.", "from_prefix.")
-    weights = load_file(base.folder / WEIGHTS)
-    try:
-        policy.load_state_dict(
-            own | {name: it for name, it in weights.items() if name in own and not name.startswith(anew)}
-        )
-    except RuntimeError as error:
-        raise FileError(base.folder, "is a compact policy of another size; give it as --encoder") from error
+def _inherited(base: Bundle) -> dict[str, Tensor]:
+    """Memory starts anew, and so does the prefix's input, whose size may differ."""
+    anew = ("reader.", "from_memory.", "from_prefix.")
+    return {name: it for name, it in load_file(base.folder / WEIGHTS).items() if not name.startswith(anew)}
 
 
 def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares_cache: bool) -> Outcome:
@@ -114,9 +108,10 @@ def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares
     tokens = FrameCache(run.cache / f"tokens-{name}", samples, frames, IMAGE_PX, encode)
     histories = run.histories(tokens)
     delay_rows = config.delay_rows(samples.dataset.rate_hz, samples.chunk_rows)
-    policy = _new_policy(samples, run.memory, config.schedule.seed, delay_rows)
-    if base:
-        _start_from(base, policy)
+    weights = _inherited(base) if base else {}
+    hidden = len(weights["from_joints.bias"]) if base else config.compact_width
+    policy = _new_policy(samples, run.memory, config.schedule.seed, hidden, delay_rows)
+    policy.load_state_dict(weights, strict=False)
     policy.encoder = encoder
     loader = _completed(Loader(samples, histories, tokens=tokens), samples)
     outcome = run.optimise(
@@ -141,7 +136,7 @@ def _learn_encoder(run: Run) -> CompactEncoder:
     """Train a whole policy with no memory, and keep its encoder."""
     _log.info("no encoder given: learning one from the dataset first")
     samples, schedule = run.samples, run.config.encoder_schedule
-    policy = _new_policy(samples, MemoryChoice(name="none"), schedule.seed)
+    policy = _new_policy(samples, MemoryChoice(name="none"), schedule.seed, run.config.compact_width)
     images = FrameCache(run.cache / "images", samples, samples.all_frames, IMAGE_PX, lambda images: images)
 
     def loss_of(policy: CompactPolicy, batch: Batch) -> Tensor:
@@ -152,11 +147,13 @@ def _learn_encoder(run: Run) -> CompactEncoder:
     return policy.encoder
 
 
-def _new_policy(samples: Samples, memory: MemoryChoice, seed: int, delay_rows: int = 0) -> CompactPolicy:
+def _new_policy(
+    samples: Samples, memory: MemoryChoice, seed: int, hidden: int, delay_rows: int = 0
+) -> CompactPolicy:
     torch.manual_seed(seed)
     cameras, joints = len(samples.dataset.cameras), len(samples.dataset.joint_names)
     reader, instructed = memory.reader(WIDTH, cameras), bool(told_apart(samples.instructions))
-    policy = CompactPolicy(reader, cameras, joints, samples.chunk_rows, delay_rows, instructed)
+    policy = CompactPolicy(reader, cameras, joints, samples.chunk_rows, delay_rows, instructed, hidden)
     return policy.to(pick_device())
 
 

@@ -35,6 +35,7 @@ class TrainingConfig(Settings):
     cameras: tuple[str, ...] = ()  # by default all, in the dataset's order
     memory: MemoryChoice = Field(default_factory=lambda: MemoryChoice(name=DEFAULT_MEMORY))
     detector: DetectorChoice = "auto"
+    compact_width: int = Field(default=320, ge=8, le=4096)  # of its hidden layers; a base brings its own
     chunk_s: float = Field(default=0.8, gt=0, le=10)
     replan_s: PositiveFloat = 0.3  # at most half a chunk
     chunking_delay_s: NonNegativeFloat = 0.0  # the longest inference that it learns to continue through

@@ -27,7 +27,9 @@ def opposites(tmp_path_factory):
     for word, offset in (("raise", 0.2), ("lower", -0.2)):
         black = lambda *_: np.zeros((64, 64, 3), np.uint8)  # noqa: E731
         write_dataset(root / word, [(joints, joints + offset)], task=f"{word} the arm", images=black)
-    (root / "quick.yaml").write_text("format_version: 1\nchunk_s: 0.1\nschedule: {warmup_steps: 5}")
+    (root / "quick.yaml").write_text(
+        "format_version: 1\nchunk_s: 0.1\ncompact_width: 128\nschedule: {warmup_steps: 5}"
+    )
     return root
 
 

@@ -9,7 +9,6 @@ from kemo_ros.memory.reader import Reader
 from kemo_ros.policy.compact.instruction import FEATURES
 from kemo_ros.policy.compact.vision import WIDTH, CompactEncoder
 
-_HIDDEN = 320
 _GLANCES = 2  # learned attention maps per camera, beside the plain mean
 _DENOISING_STEPS = 4
 NOISE_DRAWS = 2  # per observation in training, as the context costs far more than the denoiser
@@ -17,9 +16,9 @@ _SHARE_AT_REST = 0.2
 
 
 class _Block(nn.Sequential):
-    def __init__(self) -> None:
+    def __init__(self, hidden: int) -> None:
         super().__init__(
-            nn.LayerNorm(_HIDDEN), nn.Linear(_HIDDEN, 2 * _HIDDEN), nn.SiLU(), nn.Linear(2 * _HIDDEN, _HIDDEN)
+            nn.LayerNorm(hidden), nn.Linear(hidden, 2 * hidden), nn.SiLU(), nn.Linear(2 * hidden, hidden)
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -37,6 +36,7 @@ class CompactPolicy(nn.Module):
         rows: int,
         delay_rows: int = 0,
         instructed: bool = False,
+        hidden: int = 320,
     ) -> None:
         """With `delay_rows`, it learns to continue up to that many committed rows: training-time chunking."""
         super().__init__()
@@ -44,19 +44,19 @@ class CompactPolicy(nn.Module):
         self.encoder = CompactEncoder()
         self.reader = reader
         self.glance = nn.Linear(WIDTH, _GLANCES)
-        self.from_images = nn.Linear(cameras * (1 + _GLANCES) * WIDTH, _HIDDEN)
-        self.from_joints = nn.Linear(joints, _HIDDEN)
-        self.trunk = nn.Sequential(_Block(), _Block(), _Block())
-        self.from_noisy = nn.Linear(rows * joints, _HIDDEN, bias=False)
-        self.from_time = nn.Linear(2, _HIDDEN)
-        self.denoiser = nn.Sequential(_Block(), _Block(), nn.Linear(_HIDDEN, rows * joints))
+        self.from_images = nn.Linear(cameras * (1 + _GLANCES) * WIDTH, hidden)
+        self.from_joints = nn.Linear(joints, hidden)
+        self.trunk = nn.Sequential(_Block(hidden), _Block(hidden), _Block(hidden))
+        self.from_noisy = nn.Linear(rows * joints, hidden, bias=False)
+        self.from_time = nn.Linear(2, hidden)
+        self.denoiser = nn.Sequential(_Block(hidden), _Block(hidden), nn.Linear(hidden, rows * joints))
         if delay_rows:
-            self.from_prefix = nn.Linear(delay_rows * (joints + 1), _HIDDEN, bias=False)
+            self.from_prefix = nn.Linear(delay_rows * (joints + 1), hidden, bias=False)
         if instructed:
-            self.from_instruction = nn.Linear(FEATURES, _HIDDEN, bias=False)
+            self.from_instruction = nn.Linear(FEATURES, hidden, bias=False)
         self._remembers = bool(list(reader.parameters()))
         if self._remembers:
-            self.from_memory = nn.Linear(cameras * WIDTH, _HIDDEN, bias=False)
+            self.from_memory = nn.Linear(cameras * WIDTH, hidden, bias=False)
 
     def forward(
         self,
