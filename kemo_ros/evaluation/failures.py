@@ -54,7 +54,7 @@ def _film(job: tuple[Cell, int, Path]) -> None:
     cell, seed, path = job
     task, episode, steps = play(cell, seed)
     world, film = task.world, Film(task.world.robot.camera_names)
-    rate_hz, poses, shown = world.robot.step_rate_hz, [world.poses()], set()
+    rate_hz, poses, shown = world.robot.step_rate_hz, [world.poses()], set[int]()
 
     def draw(caption: str) -> None:
         remembered = episode.writer.recall.keyframe_ids if episode else ()

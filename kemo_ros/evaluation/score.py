@@ -80,7 +80,13 @@ def play(cell: Cell, seed: int) -> tuple[Task, PolicyEpisode | None, Iterator[ob
         return task, None, play_expert(task, seed, setup.stream, False, disturbance)
     rng = task.reset(seed, setup.stream, disturbance)
     episode = PolicyEpisode(task, *_player(cell.model, setup.engine), rng, setup.delay_s)
-    return task, episode, (episode.advance() for _ in iter(lambda: task.progress.done, True))
+    return task, episode, _steps(task, episode)
+
+
+def _steps(task: Task, episode: PolicyEpisode) -> Iterator[None]:
+    while not task.progress.done:
+        episode.advance()
+        yield
 
 
 def forget_players() -> None:

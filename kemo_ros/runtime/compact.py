@@ -57,7 +57,7 @@ class CompactRuntime(Policy):
         else:
             positions, weights = prefix_of(leftover, observation.delay_steps, rows)
             # Actions are offsets from the observed joints, which have moved since these rows were planned.
-            prefix = self.manifest.normalisation.actions(positions, joints)
+            prefix = self._normalisation.actions(positions, joints)
         return {"prefix": prefix, "prefix_weights": weights}
 
 

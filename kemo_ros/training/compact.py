@@ -39,8 +39,9 @@ class FrozenEncoder(Encoder):
     def __init__(self, module: CompactEncoder, device: torch.device) -> None:
         self._module, self._device, self.image_px = module, device, IMAGE_PX
 
-    def tokens(self, images: Images) -> np.ndarray:
-        return self._module(torch.from_numpy(np.asarray(images)).to(self._device)).cpu().numpy()
+    def tokens(self, images: Images, out: np.ndarray | None = None) -> np.ndarray:
+        tokens = self._module(torch.from_numpy(np.asarray(images)).to(self._device)).cpu().numpy()
+        return tokens if out is None else np.positive(tokens, out=out)
 
     def embedding(self, images: Images) -> np.ndarray:
         return global_embedding(self.tokens(images))
@@ -187,5 +188,5 @@ def _completed(loader: Loader, samples: Samples) -> Callable[[Draw], Batch]:
 
 
 def _loss(policy: CompactPolicy, tokens: Tensor, batch: Batch) -> Tensor:
-    names = ("joints", "memory", "actions", "valid", "noise", "chances")
-    return policy.loss(tokens, *(batch[name] for name in names), batch.get("instruction"))
+    given = (batch["joints"], batch["memory"], batch["actions"], batch["valid"])
+    return policy.loss(tokens, *given, batch["noise"], batch["chances"], batch.get("instruction"))

@@ -11,7 +11,7 @@ import numpy as np
 
 from kemo_ros.events.detector import Event
 from kemo_ros.files import staged
-from kemo_ros.memory.method import BANK, Arrival, MemoryChoice, Method, Recall
+from kemo_ros.memory.method import BANK, Arrival, MemoryChoice, Method, Recall, Writer
 from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.frame_cache import FrameCache
@@ -139,7 +139,9 @@ class Histories:
     def _recalls(self, span: Span, history: _History) -> Iterator[tuple[int, Recall]]:
         """Each state, with the step from which it holds."""
         cameras, *_, width = self._tokens.shape
-        writer = self._method.writer(lambda frame: self._tokens[frame].astype(np.float32), cameras, width)
+        writer: Writer[int] = self._method.writer(
+            lambda frame: self._tokens[frame].astype(np.float32), cameras, width
+        )
         yield -1, (recall := writer.recall)
         for known_step, is_event, step in history:
             frame = span.start + step

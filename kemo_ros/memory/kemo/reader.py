@@ -43,7 +43,7 @@ class GatedFusion(Reader):
         query = self._by_head(self.query(self.token_norm(tokens)))
         with torch.autocast("cpu", enabled=False):  # the CPU's bfloat16 kernel is five times slower
             if query.requires_grad and self.training:  # faster, but it keeps its weights to itself
-                heads, explained = self._attend(query, prepared), {}
+                heads, explained = self._attend(query, prepared), dict[str, Tensor]()
             else:
                 heads, explained = self._attend_openly(query, prepared)
         read = self.out(heads.transpose(1, 2).reshape(tokens.shape).to(self.out.weight.dtype))
