@@ -30,8 +30,9 @@ lock: .venv/venv.done
 
 lerobot: .venv-lerobot/kemo.done
 
+# The video tests run again, on the older av that LeRobot's datasets need.
 test-vla: lerobot
-	HF_HUB_OFFLINE=1 .venv-lerobot/bin/pytest test/vla $(ARGS)
+	HF_HUB_OFFLINE=1 .venv-lerobot/bin/pytest test/vla test/data/test_frames.py $(ARGS)
 
 openpi: .venv-openpi/install.done
 

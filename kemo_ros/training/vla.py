@@ -199,8 +199,8 @@ def loss_of(model: Vla, batch: Batch) -> Tensor:
         with torch.no_grad():
             fresh = model.encode(model.squares(list(batch["recalled"].values())))
         memory = memory | {BANK: _pooled(fresh, memory[BANK].shape[-2])[batch["slots"]].transpose(1, 2)}
-    parts = (batch[name] for name in ("actions", "valid", "noise", "time"))
-    return model.loss(tokens, batch["prompt"], memory, *parts, batch.get("held"))
+    actions, valid, noise, time = (batch[name] for name in ("actions", "valid", "noise", "time"))
+    return model.loss(tokens, batch["prompt"], memory, actions, valid, noise, time, batch.get("held"))
 
 
 def _pooled(tokens: Tensor, count: int) -> Tensor:

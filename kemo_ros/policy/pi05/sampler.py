@@ -98,7 +98,7 @@ class FastSampler(Sampler):
             queries, cache[index, 0], cache[index, 1] = self._project(layer, normed, turns)
             if index == len(self._backbone) - 1:
                 return  # the expert reads only keys and values
-            hidden = hidden + _attend(layer, queries, *cache[index], bias)
+            hidden = hidden + _attend(layer, queries, cache[index, 0], cache[index, 1], bias)
             normed = (self._normed(hidden) * self._scales[2 * index + 1]).to(hidden.dtype)
             hidden = hidden + _feed_forward(layer, normed)
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from lerobot.policies.common.vla_utils import resize_with_pad
 from torch import Tensor
-from torch.distributed._composable import checkpoint as recompute_in_backward
+from torch.distributed._composable.checkpoint_activation import checkpoint as recompute_in_backward
 
 from kemo_ros.errors import FileError
 from kemo_ros.policy.lerobot.checkpoint import CONFIG, Checkpoint
