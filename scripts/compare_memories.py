@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--pretrain-episodes", type=count, default=60, help="expert runs of each task, for the encoder")
     add("--pretrain-steps", type=count, default=30_000, help="for the encoder")
     add("--width", type=count, default=224, help="of the policy's hidden layers")
-    add("--base-steps", type=count, default=40_000, help="for the policy without memory that all start from")
+    add("--base-steps", type=count, default=80_000, help="for the policy without memory that all start from")
     add("--steps", type=count, default=12_000, help="for each method")
     add(
         "--method", nargs="+", choices=(*METHODS, *ABLATIONS), default=[*METHODS, *ABLATIONS], help="to train"
@@ -138,7 +138,7 @@ class Comparison:
         """What the command printed. It gets one thread, as others run beside it, or with `threads`, more."""
         log, began_s = self._logs / f"{arguments[0]}-{name}.log", time.monotonic()
         print(f"{arguments[0]} {name}: see {log}", file=sys.stderr)
-        command = [Path(sys.executable).with_name("kemo"), *map(str, arguments)]
+        command = [str(Path(sys.executable).with_name("kemo")), *map(str, arguments)]
         environment = os.environ | {"OMP_NUM_THREADS": str(self._args.workers if threads else 1)}
         with log.open("a") as file:
             done = subprocess.run(
