@@ -1,6 +1,7 @@
 import json
 import signal
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -21,6 +22,7 @@ from kemo_ros.training.schedule import Schedule
 def test_a_killed_run_resumes_to_the_uninterrupted_result(tmp_path):
     settings = {"extra": "dropout", "precision": "bfloat16", "options": {"logs": "tensorboard"}}
     assert launch(tmp_path, [{"name": "killed", "kill_in_step": 7, **settings}], 1) == [-signal.SIGKILL]
+    time.sleep(1)  # TensorBoard orders its files by the second in which each was opened
     passes = []
     resumed = fit(tmp_path / "killed", watch=lambda model: passes.append(model.training), **settings)
     assert sum(passes) == SCHEDULE.steps - 7
