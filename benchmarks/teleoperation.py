@@ -5,6 +5,7 @@
 The emulated servos and cameras run on the same cores as the graph.
 """
 
+import gc
 import json
 import os
 import sys
@@ -97,6 +98,7 @@ def main(seconds: float, folder: Path) -> dict[str, object]:
         )
         with Graph(*arguments, environment=cameras.environment()) as graph:
             take_real_time_priority(30)  # real servos do not wait for a core
+            gc.freeze()  # nor for a garbage collection
             graph.insist("start")
             graph.until_episode(phase=Phase.RUNNING)
             record(graph, stopwatch, seconds / 10)

@@ -76,7 +76,7 @@ class Arms(ArmNode):
         read_every_s = 1 / (_READINGS_PER_STEP * robot.step_rate_hz) - tick_s / 2
         while not self.stopping.is_set():
             # While commands come, a reading follows one, so that none waits behind a reading.
-            arrived.wait(2 * tick_s)
+            arrived.wait(tick_s if commanded_s == math.inf else 2 * tick_s)
             arrived.clear()
             now_s = time.monotonic()
             if commands:
