@@ -21,7 +21,7 @@ class Detection:
     encoder: Encoder | None  # None: motion alone
 
     @classmethod
-    def of_bundle(cls, bundle: Bundle, encoder: Encoder) -> Self:
+    def of_bundle(cls, bundle: Bundle, encoder: Encoder | None) -> Self:
         manifest = bundle.manifest
         return cls(manifest.detector, manifest.rate_hz, manifest.joints, encoder)
 

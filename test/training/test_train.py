@@ -107,7 +107,7 @@ def test_an_encoder_that_is_not_one_is_refused(tiny, tmp_path, capsys):
         ("memory: {name: kemo, settings: {slot: 4}}", "unknown key 'slot'; did you mean 'slots'?"),
         ("memory: {name: kemp}", "unknown memory 'kemp'; did you mean 'kemo'?"),
         ("memory: none", "memory: expected 'key: value' entries, with the keys name, settings"),
-        ("replan_s: 0.5", "at most half of chunk_s"),
+        ("chunk_s: 0.8\nreplan_s: 0.5", "at most half of chunk_s"),
     ],
 )
 def test_a_mistake_in_the_training_file_is_named(tmp_path, capsys, text, cause):
