@@ -21,6 +21,8 @@ _PRECISE = {"Parameter", "MVN", "Convolution"}
 # What follows those: the scaling of pixels, a normalisation's own weights, and biases.
 _PRECISE_IN_TURN = {"Add", "Convert", "Divide", "Multiply", "Reshape", "Subtract", "Transpose"}
 _MARK = "precise/"
+# One for good. Each swaps in a signal stack, and freeing two out of order makes the next Ctrl-C a segfault.
+_CORE = ov.Core()
 
 
 def settings(floats: str, threads: int) -> dict[str, Any]:
@@ -69,8 +71,7 @@ class OpenVino(Backend):
     version = ov.__version__
 
     def __init__(self) -> None:
-        self._core = ov.Core()
-        self._bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self._bf16 = "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
     def precisions(self) -> tuple[str, ...]:
         return ("int8", "bf16", FP32) if self._bf16 else ("int8", FP32)
@@ -79,7 +80,7 @@ class OpenVino(Backend):
         return "bf16" if self._bf16 and precision != FP32 else "f32"
 
     def build(self, model: Model, precision: str, out: Path) -> None:
-        graph = self._core.read_model(model.graph())
+        graph = _CORE.read_model(model.graph())
         graph.reshape(
             {
                 port: [size.get_length() if size.is_static else model.batch for size in port.partial_shape]
@@ -92,14 +93,14 @@ class OpenVino(Backend):
         if precision == "int8":
             from kemo_ros.runtime.engines.int8 import quantise
 
-            quantise(self._core, graph, model.calibration)
+            quantise(_CORE, graph, model.calibration)
         floats = self._floats(precision)
         with tempfile.TemporaryDirectory(dir=out) as scratch:
             if floats != "f32":
-                graph = self._core.read_model(_protect(graph, Path(scratch)))
-            compiled = self._core.compile_model(graph, "CPU", settings(floats, 1))
+                graph = _CORE.read_model(_protect(graph, Path(scratch)))
+            compiled = _CORE.compile_model(graph, "CPU", settings(floats, 1))
             (out / _BLOB).write_bytes(compiled.export_model().getbuffer())
 
     def start(self, model: Model, precision: str, built: Path, threads: int) -> Runner:
         blob = (built / _BLOB).read_bytes()
-        return _Runner(self._core.import_model(blob, "CPU", settings(self._floats(precision), threads)))
+        return _Runner(_CORE.import_model(blob, "CPU", settings(self._floats(precision), threads)))
