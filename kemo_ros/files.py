@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -82,3 +83,11 @@ def inside(root: Path, relative: str) -> Path:
     if Path(relative).is_absolute() or ".." in Path(relative).parts:
         raise FileError(root, f"the path '{relative}' leads outside this folder")
     return root / relative
+
+
+def hub_name(path: Path) -> str | None:
+    """`owner/name`, if `path` reads like that and nothing is there."""
+    name = path.as_posix()
+    return (
+        name if not os.path.lexists(path) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII) else None
+    )

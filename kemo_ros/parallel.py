@@ -23,12 +23,12 @@ def run_all(
     job: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int | None = None
 ) -> Generator[Result, None, None]:
     """Yield `job(item)` in order. By default there is one worker per core. Closing this stops them."""
-    workers = min(workers or _cores(), len(items))
+    workers = min(workers or usable_cores(), len(items))
     results = _in_processes(job, items, workers) if workers > 1 else map(job, items)
     yield from tqdm(results, label, len(items), disable=None)
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     # A cluster job or `taskset` may have few of the machine's cores.
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 

@@ -1,7 +1,6 @@
 """`kemo bench`: how long each stage takes on this computer, and whether the rig will keep its rate."""
 
 import argparse
-import os
 from dataclasses import asdict
 
 from tqdm import tqdm
@@ -11,6 +10,7 @@ from kemo_ros.cli.main import Result
 from kemo_ros.doctor.budget import shortfalls
 from kemo_ros.doctor.stages import Bench, Timing
 from kemo_ros.errors import KemoError, unknown
+from kemo_ros.parallel import usable_cores
 from kemo_ros.robot import Robot
 from kemo_ros.runtime.bundle import Bundle, shipped_model
 from kemo_ros.runtime.engines.catalogue import parse_engine
@@ -41,8 +41,7 @@ def run(args: argparse.Namespace) -> Result:
     bench = Bench(robot, bundle, args.engine, args.seconds)
     names = tqdm(args.names or possible, "stages", disable=None, leave=False)
     timings: dict[str, Timing] = {name: getattr(bench, name)() for name in names}
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    problems = list(shortfalls(timings, robot, bundle.manifest if bundle else None, cores))
+    problems = list(shortfalls(timings, robot, bundle.manifest if bundle else None, usable_cores()))
 
     model = (args.model or "the shipped one") if bundle else "none, so its stages are left out"
     lines = [f"robot: {'the simulator' if robot.simulated else robot.name}", f"model: {model}"]

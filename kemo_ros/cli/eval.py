@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add_several(flag: str, about: str, kind: Callable[[str], object] = str) -> None:
         parser.add_argument(flag, type=kind, nargs="+", action="extend", default=[], help=about)
 
-    add_several("--task", "simulated tasks, or the groups paper, recall and all (default: cover-blocks)")
+    arguments.add_tasks(parser)
     add_several("--model", "models' folders", arguments.path)
     add_several("--memory", "the shipped models with these memories (default: the default one)")
     parser.add_argument("--expert", action="store_true", help="the scripted expert")

@@ -58,8 +58,10 @@ class Planner:
     @property
     def overlapping(self) -> bool:
         """Whether plans come fast enough to be made on the move. If not, the arms stop for each."""
-        longest = _MAX_OVERLAP * len(self.chunk.positions) if self.chunk else math.inf
-        return self._usual_delay <= min(self._max_age_steps, longest)
+        return self.can_overlap(self._usual_delay, len(self.chunk.positions) if self.chunk else math.inf)
+
+    def can_overlap(self, delay_steps: int, rows: float) -> bool:
+        return delay_steps <= min(self._max_age_steps, _MAX_OVERLAP * rows)
 
     @property
     def _usual_delay(self) -> int:

@@ -3,20 +3,19 @@
 import difflib
 import logging
 import os
-import re
 from pathlib import Path
 
 from kemo_ros.data.layout import INFO, VERSIONS
 from kemo_ros.errors import FileError, needs_extra
+from kemo_ros.files import hub_name
 
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _REVISIONS = (*reversed(VERSIONS), "main")  # LeRobot tags a dataset with its format; best first
 _log = logging.getLogger(__name__)
 
 
 def locate(path: Path) -> Path:
     """The folder of a hub name, downloaded if need be. Any other path, and any that exists, is unchanged."""
-    if os.path.lexists(path) or not _HUB_NAME.fullmatch(name := path.as_posix()):
+    if not (name := hub_name(path)):
         return path
     with needs_extra("convert"):
         from huggingface_hub import constants

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from kemo_ros.control.planner import Planner
 from kemo_ros.doctor.stages import Timing
 from kemo_ros.robot import Robot
@@ -40,11 +38,5 @@ def shortfalls(
 
 
 def _overlaps(inference_ms: float, manifest: Manifest) -> bool:
-    """The planner's own opinion, after one quick plan and two that take this long."""
-    planner, step = Planner(manifest.rate_hz, manifest.replan_steps), 0
-    rows, delay_steps = np.zeros((manifest.chunk_rows, 1)), math.ceil(inference_ms * manifest.rate_hz / 1000)
-    for elapsed in (0, delay_steps, delay_steps):
-        while not (request := planner.ask(step, rows[0])):
-            step += 1
-        planner.answer(request, rows, step := step + elapsed)
-    return planner.overlapping
+    delay_steps = math.ceil(inference_ms * manifest.rate_hz / 1000)
+    return Planner(manifest.rate_hz, manifest.replan_steps).can_overlap(delay_steps, manifest.chunk_rows)

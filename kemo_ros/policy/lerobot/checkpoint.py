@@ -6,7 +6,6 @@ import hashlib
 import json
 import logging
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from kemo_ros.errors import FileError, needs_extra
-from kemo_ros.files import inside
+from kemo_ros.files import hub_name, inside
 from kemo_ros.policy.family import Family
 
 IN_BUNDLE = "lerobot"  # where a bundle keeps its checkpoint
@@ -28,7 +27,6 @@ STATE, ACTION, IMAGE_PREFIX = "observation.state", "action", "observation.images
 
 # People name the folder of a training run or of one step, as often as the checkpoint's own.
 _PLACES = (".", IN_BUNDLE, "pretrained_model", "checkpoints/last/pretrained_model")
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _NOT_NEEDED = ("checkpoints/*", "training/*", "*.bin", "*.pt", "*.pth", "*.pkl", "*.py", "*.mp4", "*.gif")
 _MAX_JSON_BYTES = 2**24
 _SAMPLE_BYTES, _SAMPLES = 2**14, 256
@@ -59,7 +57,7 @@ def vla_family(name: str, unsupported: Sequence[str]) -> Family:
 
 def locate_model(path: Path) -> Path:
     """The folder of a hub name, downloaded if need be. Any other path, and any that exists, is unchanged."""
-    if os.path.lexists(path) or not _HUB_NAME.fullmatch(name := path.as_posix()):
+    if not (name := hub_name(path)):
         return path
     # A slip in a folder's name must not put a stranger's model on the robot.
     neighbours = [it.name for it in path.parent.glob("*/") if (it / "manifest.json").exists() or _holds(it)]
