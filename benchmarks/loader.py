@@ -25,8 +25,7 @@ from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.training.batches import prefetch
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.frame_cache import FrameCache, ImageCache
-from kemo_ros.training.histories import Histories
-from kemo_ros.training.keyframe_cache import keyframe_frames
+from kemo_ros.training.histories import Histories, memory_frames
 from kemo_ros.training.loader import Loader
 from kemo_ros.training.samples import Samples
 
@@ -82,10 +81,11 @@ def prepare(roots: list[Path], cache: Path) -> tuple[Loader, int, int]:
         """Tokens of the right size. An encoder's time is the model's, not the loader's."""
         return np.ones((*images.shape[:2], TOKENS, WIDTH), np.float16)
 
-    tokens = FrameCache(cache / "tokens", samples, keyframe_frames(samples, keyframes), IMAGE_PX, encode)
-    histories = Histories(
-        samples, keyframes, tokens, MemoryChoice(name="kemo").method(), 0.3, cache / "memory"
+    method = MemoryChoice(name="kemo").method()
+    tokens = FrameCache(
+        cache / "tokens", samples, memory_frames(samples, keyframes, method), IMAGE_PX, encode
     )
+    histories = Histories(samples, keyframes, tokens, method, 0.3, cache / "memory")
     size = sum(path.stat().st_size for path in images.folder.iterdir())
     return Loader(samples, histories, images=images), len(samples.frames), size
 

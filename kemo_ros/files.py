@@ -1,6 +1,7 @@
 """Writing that leaves either the whole result or nothing."""
 
 import errno
+import hashlib
 import os
 import re
 import shutil
@@ -16,6 +17,16 @@ from kemo_ros.errors import FileError
 
 def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kemo_ros"
+
+
+def digest(*parts: object) -> str:
+    """A short name for whatever depends on `parts`. Each must have a `repr` that shows all of it."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def make_folder(folder: Path) -> None:
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
@@ -33,21 +33,29 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _in_processes(job: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
-    # Forking would copy the parent's thread pools.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+def in_order(
+    pool: Executor, job: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Generator[Result, None, None]:
+    """Like `pool.map`, but never more than `ahead` results wait in memory. It shuts the pool down."""
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(job, item))
-            if len(pending) > 4 * workers:
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    except BrokenProcessPool as error:
-        raise KemoError("a worker process died, perhaps for lack of memory") from error
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _in_processes(job: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+    # Forking would copy the parent's thread pools.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    try:
+        yield from in_order(pool, job, items, 4 * workers)
+    except BrokenProcessPool as error:
+        raise KemoError("a worker process died, perhaps for lack of memory") from error
 
 
 def _follow_parent() -> None:

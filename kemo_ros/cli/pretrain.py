@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="expert runs of each task (default: %(default)s)",
     )
     parser.add_argument("--steps", type=arguments.count, default=12_000, help="default: %(default)s")
+    parser.add_argument("--batch-size", type=arguments.count, default=32, help="default: %(default)s")
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> Result:
     with needs_extra("train"):
         from kemo_ros.training.pretrain import pretrain
 
-    schedule = Schedule(steps=args.steps, batch_size=32, learning_rate=2e-3)
+    schedule = Schedule(steps=args.steps, batch_size=args.batch_size, learning_rate=2e-3)
     readings = pretrain(args.task or ["cover-blocks"], args.out, args.episodes, schedule)
     lines = [
         f"{task}: off by {it.overhead_error_mm:.1f} mm overhead and {it.wrist_error_mm:.1f} mm at a wrist"

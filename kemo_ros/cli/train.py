@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, path, count = parser.add_argument, arguments.path, arguments.count
-    add("datasets", metavar="dataset", nargs="+", type=path, help="a LeRobot dataset's folder or hub name")
+    add("datasets", metavar="dataset", nargs="*", type=path, help="a LeRobot dataset's folder or hub name")
+    add(
+        "--task", nargs="+", default=[], help="in place of datasets: simulated tasks, or paper, recall or all"
+    )
+    add("--episodes", type=count, default=200, help="demonstrations of each --task (default: %(default)s)")
     add("--out", type=path, required=True, help="a new folder, or one to resume")
     add("--config", type=path, help="a training file, or the preset 'paper'; the flags below override it")
     add("--policy", help="compact (default), pi05 or smolvla")
@@ -40,6 +44,8 @@ def run(args: argparse.Namespace) -> Result:
 
     from kemo_ros.settings import describe
 
+    if bool(args.datasets) == bool(args.task):
+        raise KemoError("name either a dataset or a simulated --task to learn from")
     try:
         config = _config(args)
     except ValidationError as error:
@@ -48,7 +54,8 @@ def run(args: argparse.Namespace) -> Result:
         from kemo_ros.training.job import Job
         from kemo_ros.training.processes import is_main
 
-    outcome = Job(args.datasets, args.out, config, args.encoder, args.labels, args.cache).train()
+    simulated = (args.task, args.episodes) if args.task else None
+    outcome = Job(args.datasets, args.out, config, args.encoder, args.labels, args.cache, simulated).train()
     if not is_main():
         raise SystemExit(0)
     facts = {"model": str(args.out), "policy": config.policy, "memory": config.memory.name}

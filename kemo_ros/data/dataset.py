@@ -4,7 +4,7 @@ import functools
 import json
 import logging
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -152,6 +152,10 @@ class Dataset:
         if PERTURBED not in self.info["features"]:
             return np.zeros(episode.length, bool)
         return self._vectors(episode, PERTURBED, (PERTURBED,))[:, 0] > 0
+
+    def painter(self, episode: Episode) -> Callable[[int], list[np.ndarray]] | None:
+        """What gives every camera's image of a frame, in a dataset that stores none."""
+        return None
 
     def column(self, episode: Episode, name: str) -> pa.Array:
         """An episode's rows of one column."""

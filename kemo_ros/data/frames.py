@@ -32,10 +32,11 @@ class Frames(ExitStack):
     def __init__(self, dataset: Dataset, episode: Episode) -> None:
         super().__init__()
         self._dataset, self._episode = dataset, episode
+        self._paint = dataset.painter(episode)
         self._sources: list[VideoReader | TableImages] = []
 
     def __enter__(self) -> Self:
-        for key in self._dataset.cameras.values():
+        for key in () if self._paint else self._dataset.cameras.values():
             if key in self._episode.videos:
                 self._sources.append(video := VideoReader(*self._episode.videos[key]))
                 self.callback(video.close)
@@ -49,7 +50,7 @@ class Frames(ExitStack):
         if not 0 <= index < self._episode.length:
             episode = self._episode
             raise KemoError(f"episode {episode.index} has no frame {index}; it holds {episode.length} frames")
-        return [source.read(index) for source in self._sources]
+        return self._paint(index) if self._paint else [source.read(index) for source in self._sources]
 
     def fitted(self, index: int, size_px: int) -> np.ndarray:
         """(cameras, size, size, 3), as a model sees them."""

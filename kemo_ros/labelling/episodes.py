@@ -44,7 +44,9 @@ class EpisodeLabels:
         return EpisodeLabels(self.episode, sorted(events, key=lambda event: event.confirmed_step))
 
 
-def label_episode(dataset: Dataset, episode: Episode, detection: Detection) -> EpisodeLabels:
+def label_episode(
+    dataset: Dataset, episode: Episode, detection: Detection, correction: Sequence[int] | None = None
+) -> EpisodeLabels:
     with ExitStack() as stack:
         opened: list[Frames] = []  # only once a picture is needed
 
@@ -54,9 +56,9 @@ def label_episode(dataset: Dataset, episode: Episode, detection: Detection) -> E
                 opened.append(stack.enter_context(Frames(dataset, episode)))
             return opened[0].fitted(index, detection.encoder.image_px)
 
-        return EpisodeLabels(
-            episode, find_events(detection.detector(look), detector_signals(dataset, episode))
-        )
+        events = find_events(detection.detector(look), detector_signals(dataset, episode))
+    labels = EpisodeLabels(episode, events)
+    return labels if correction is None else labels.corrected(correction)
 
 
 def label_episodes(
@@ -68,8 +70,7 @@ def label_episodes(
     """In order, with progress. `corrections` gives the keyframes of some episodes, by index."""
 
     def label(episode: Episode) -> EpisodeLabels:
-        labels = label_episode(dataset, episode, detection)
-        return labels.corrected(corrections[episode.index]) if episode.index in corrections else labels
+        return label_episode(dataset, episode, detection, corrections.get(episode.index))
 
     # Decoding and encoding release the interpreter's lock; on joints alone, threads would only fight for it.
     pool = ThreadPoolExecutor(os.cpu_count())

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from kemo_ros.sim.task import DEMONSTRATION, EVALUATION, Task, find_task, shared
 Played = list[tuple[ExpertStep, Poses]]
 Play = Callable[[Task, int], Played]
 
+Note = TypeVar("Note")
+
 _TRIES = 5
 
 
@@ -35,7 +38,7 @@ def record_demos(
     workers: int | None = None,
 ) -> int:
     """Write `episodes` successful demonstrations of each task, taking turns. Returns the number of frames."""
-    play = functools.partial(_demonstration, disturbed)
+    play = functools.partial(_filmable, disturbed)
     return _write(play, task_names, range(seed, seed + episodes), out, workers)
 
 
@@ -70,19 +73,22 @@ def _record(
     return task.instruction, columns, film(drafts, schema, map(task.world.render, poses))
 
 
-def _demonstration(disturbed: bool, task: Task, seed: int) -> Played:
+def demonstration(
+    task: Task, seed: int, note: Callable[[], Note], disturbed: bool = True
+) -> list[tuple[ExpertStep, Note]]:
+    """A successful run, with what `note` says at each step."""
     for scene in range(seed * _TRIES, (seed + 1) * _TRIES):
         disturbance = training_disturbance(DEMONSTRATION, scene) if disturbed else UNDISTURBED
-        played = _with_poses(task, play_expert(task, scene, DEMONSTRATION, True, disturbance))
+        played = [(step, note()) for step in play_expert(task, scene, DEMONSTRATION, True, disturbance)]
         if task.progress.success:
             return played
     raise KemoError(f"the expert failed {_TRIES} scenes in a row: {task.progress.failure}")
 
 
+def _filmable(disturbed: bool, task: Task, seed: int) -> Played:
+    return demonstration(task, seed, task.world.poses, disturbed)
+
+
 def _example(task: Task, seed: int) -> Played:
     steps = play_expert(task, seed, EVALUATION, shoves=False)
-    return _with_poses(task, itertools.takewhile(lambda step: step.perturbed, steps))
-
-
-def _with_poses(task: Task, steps: Iterable[ExpertStep]) -> Played:
-    return [(step, task.world.poses()) for step in steps]
+    return [(step, task.world.poses()) for step in itertools.takewhile(lambda step: step.perturbed, steps)]

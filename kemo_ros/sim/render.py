@@ -17,7 +17,12 @@ Three = tuple[np.float32, np.float32, np.float32]  # stays in registers, unlike 
 _TILE_WIDTH_PX, _TILE_HEIGHT_PX = 16, 4
 _TILE_PX = _TILE_WIDTH_PX * _TILE_HEIGHT_PX
 # No "nnan" or "ninf": rays parallel to a face rely on infinities. These flags let the loops vectorise.
-_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"nsz", "arcp", "contract", "afn"}}
+_OPTIONS = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"nsz", "arcp", "contract", "afn"},
+}
 _jit = numba.njit(**_OPTIONS, forceinline=True)
 
 

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import mujoco
 import numpy as np
 
 from kemo_ros.images import fit_square
@@ -36,7 +35,7 @@ class View:
 
 @dataclass(frozen=True)
 class _Run:
-    states: np.ndarray  # (moments, values): joints and free props, then fixtures
+    states: np.ndarray  # (moments, values)
     grips_m: dict[str, tuple[float, float, float]]
     destinations: set[str]
 
@@ -100,12 +99,8 @@ class Survey:
 
     def _pose(self, state: np.ndarray) -> np.ndarray:
         """Restore a moment, and return every body's position."""
-        model, data = self._world.model, self._world.data
-        data.qpos[:], data.mocap_pos[:] = state[: model.nq], state[model.nq :].reshape(-1, 3)
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-        mujoco.mj_camlight(model, data)
-        return np.array(data.xpos)
+        self._world.restore(state, self._world.data)
+        return np.array(self._world.data.xpos)
 
 
 def survey(task_names: Sequence[str], seeds: range, image_px: int) -> list[Survey]:
@@ -115,9 +110,9 @@ def survey(task_names: Sequence[str], seeds: range, image_px: int) -> list[Surve
 
 def _play(job: tuple[str, int]) -> _Run:
     task, seed = shared_task(job[0]), job[1]
-    disturbance, data = training_disturbance(PRETRAINING, seed), task.world.data
+    disturbance = training_disturbance(PRETRAINING, seed)
     states = [
-        np.concatenate([data.qpos, data.mocap_pos.ravel()])
+        task.world.state
         for step, _ in enumerate(play_expert(task, seed, PRETRAINING, True, disturbance))
         if step % _EVERY_STEPS == 0
     ]

@@ -149,6 +149,27 @@ class World:
     def poses(self) -> Poses:
         return Poses.of(self.data)
 
+    @property
+    def state(self) -> np.ndarray:
+        """All that `restore` needs: joints and free props, then the fixtures' places and turns."""
+        return np.concatenate([self.data.qpos, self.data.mocap_pos.ravel(), self.data.mocap_quat.ravel()])
+
+    def scratch_data(self) -> mujoco.MjData:
+        return mujoco.MjData(self.model)
+
+    def restore(self, state: np.ndarray, data: mujoco.MjData) -> Poses:
+        """Put `data` at an earlier `state`, to look at and not to go on from."""
+        places, turns = self.model.nq, self.model.nq + 3 * self.model.nmocap
+        data.qpos, data.mocap_pos.flat, data.mocap_quat.flat = (
+            state[:places],
+            state[places:turns],
+            state[turns:],
+        )
+        mujoco.mj_kinematics(self.model, data)
+        mujoco.mj_comPos(self.model, data)
+        mujoco.mj_camlight(self.model, data)
+        return Poses.of(data)
+
     def render(self, poses: Poses) -> tuple[np.ndarray, ...]:
         """What each of the robot's cameras saw at `poses`."""
         return tuple(

@@ -1,5 +1,6 @@
 """Trains the compact policy: get an encoder, freeze it, then train memory and policy on its tokens."""
 
+import copy
 import hashlib
 import logging
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from kemo_ros.policy.compact.model import NOISE_DRAWS, CompactPolicy
 from kemo_ros.policy.compact.vision import IMAGE_PX, WIDTH, CompactEncoder, global_embedding
 from kemo_ros.runtime.bundle import MANIFEST, WEIGHTS, Bundle
 from kemo_ros.runtime.encoder import Encoder, Images
-from kemo_ros.training.batches import Batch
+from kemo_ros.training.batches import Batch, spare_cores
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.export import export_bundle, half_weights
 from kemo_ros.training.frame_cache import FrameCache
@@ -36,11 +37,11 @@ _log = logging.getLogger(__name__)
 class FrozenEncoder(Encoder):
     """Stands in for the bundle's compiled encoder, which does not exist yet."""
 
-    def __init__(self, module: CompactEncoder, device: torch.device) -> None:
-        self._module, self._device, self.image_px = module, device, IMAGE_PX
+    def __init__(self, module: CompactEncoder) -> None:
+        self._module, self.image_px = module, IMAGE_PX
 
     def tokens(self, images: Images, out: np.ndarray | None = None) -> np.ndarray:
-        tokens = self._module(torch.from_numpy(np.asarray(images)).to(self._device)).cpu().numpy()
+        tokens = self._module(torch.from_numpy(np.asarray(images))).numpy()
         return tokens if out is None else np.positive(tokens, out=out)
 
     def embedding(self, images: Images) -> np.ndarray:
@@ -95,18 +96,20 @@ def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares
     samples, config, name = run.samples, run.config, _digest(encoder)
     # Rounded as the bundle stores it, so that training sees the tokens that a rollout will.
     encoder.load_state_dict(half_weights(encoder))
-    frozen = FrozenEncoder(encoder.requires_grad_(False).eval().to(pick_device()), pick_device())
+    on_cpu = FrozenEncoder(copy.deepcopy(encoder.requires_grad_(False).eval()).cpu())
+    encoder.to(pick_device())
+    torch.backends.cudnn.allow_tf32 = False  # it would blur millimetres
 
     def encode(images: np.ndarray) -> np.ndarray:
-        tokens = frozen.tokens(images.reshape(-1, *images.shape[2:]))
-        return tokens.reshape(*images.shape[:2], *tokens.shape[1:]).astype(np.float16)
+        tokens = encoder(torch.from_numpy(images).to(pick_device()).flatten(0, 1))
+        return tokens.unflatten(0, images.shape[:2]).half().cpu().numpy()
 
-    run.find_keyframes(name, lambda: frozen)
+    run.find_keyframes(name, lambda: on_cpu, spare_cores())
     frames = [*samples.all_frames, *run.memory_frames]
     # A run finds another's tokens only if both list the same frames.
     for other in method_names() if shares_cache else ():
         frames += memory_frames(samples, run.keyframes, MemoryChoice(name=other).method())
-    tokens = FrameCache(run.cache / f"tokens-{name}", samples, frames, IMAGE_PX, encode)
+    tokens = FrameCache(run.cache / f"tokens-{name}", samples, frames, IMAGE_PX, encode, spare_cores())
     histories = run.histories(tokens)
     delay_rows = config.delay_rows(samples.dataset.rate_hz, samples.chunk_rows)
     weights = _inherited(base) if base else {}
@@ -116,7 +119,12 @@ def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares
     policy.encoder = encoder
     loader = _completed(Loader(samples, histories, tokens=tokens), samples)
     outcome = run.optimise(
-        "policy", policy, loader, lambda policy, batch: _loss(policy, batch["tokens"], batch), config.schedule
+        "policy",
+        policy,
+        loader,
+        lambda policy, batch: _loss(policy, batch["tokens"], batch),
+        config.schedule,
+        small=True,
     )
     if is_main():
         run.report(samples.normalisation)
@@ -144,7 +152,9 @@ def _learn_encoder(run: Run) -> CompactEncoder:
         tokens = policy.encoder(batch["images"].flatten(0, 1)).unflatten(0, batch["images"].shape[:2])
         return _loss(policy, tokens, batch)
 
-    run.optimise("encoder", policy, _completed(Loader(samples, images=images), samples), loss_of, schedule)
+    run.optimise(
+        "encoder", policy, _completed(Loader(samples, images=images), samples), loss_of, schedule, small=True
+    )
     return policy.encoder
 
 

@@ -1,6 +1,5 @@
 """What training needs from each image, computed once and kept on disk, so that memory stays flat."""
 
-import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,13 +12,19 @@ from tqdm import tqdm
 
 from kemo_ros.data.frames import Frames
 from kemo_ros.errors import FileError
+from kemo_ros.files import digest
+from kemo_ros.parallel import in_order
+from kemo_ros.training.batches import forked
 from kemo_ros.training.processes import make_once
 from kemo_ros.training.samples import Recordings, Span
 
 _FORMAT_VERSION = 1
 _BATCH_FRAMES = 16
+_FORKED_BYTES = 2**24  # of images, in each job
 # Colour keeps its full resolution, or a small coloured cue would bleed.
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+
+_Job = tuple[Span, range]  # some of an episode's rows in the cache
 
 
 class _Records:
@@ -29,13 +34,19 @@ class _Records:
     """
 
     def __init__(
-        self, stem: Path, samples: Recordings, frames: Sequence[int] | np.ndarray, image_px: int
+        self,
+        stem: Path,
+        samples: Recordings,
+        frames: Sequence[int] | np.ndarray,
+        image_px: int,
+        forks: int = 0,
     ) -> None:
+        """With `forks`, that many processes read the images, and this one only encodes them."""
+        self._forks = forks
         self._frames, self._cameras = np.unique(np.asarray(frames, np.int64)), list(samples.dataset.cameras)
         self._image_px = image_px
         needs = (_FORMAT_VERSION, type(self).__name__, samples.fingerprint, self._cameras, image_px)
-        digest = hashlib.sha256(repr(needs).encode() + self._frames.tobytes()).hexdigest()[:16]
-        self.folder = stem.with_name(f"{stem.name}-{digest}")
+        self.folder = stem.with_name(f"{stem.name}-{digest(needs, self._frames.tobytes())}")
         make_once(self.folder, lambda draft: self._fill(draft, samples, stem.name.partition("-")[0]))
         try:
             self._bounds = np.load(self.folder / "bounds.npy")  # (frames, cameras + 1), in bytes
@@ -57,32 +68,44 @@ class _Records:
     def _fill(self, folder: Path, samples: Recordings, label: str) -> None:
         bounds, lock = np.zeros((len(self._frames), len(self._cameras) + 1), np.int64), threading.Lock()
 
-        def fill_episode(span: Span) -> None:
-            for first, images in self._decoded(span):
-                for row, parts in enumerate(self._encode(images), first):
-                    with lock:
-                        bounds[row] = np.cumsum([file.tell(), *(file.write(part.data) for part in parts)])
+        def store(first: int, images: np.ndarray) -> None:
+            for row, parts in enumerate(self._encode(images), first):
+                with lock:
+                    bounds[row] = np.cumsum([file.tell(), *(file.write(part.data) for part in parts)])
 
+        def fill(job: _Job) -> None:
+            for first, images in self._decoded(job, _BATCH_FRAMES):
+                store(first, images)
+
+        frame_bytes = len(self._cameras) * self._image_px**2 * 3
+        jobs = self._jobs(samples, max(1, _FORKED_BYTES // frame_bytes) if self._forks else len(self._frames))
         folder.mkdir()
         with (folder / "records").open("wb") as file:
-            pool = ThreadPoolExecutor(os.cpu_count())
-            try:
-                done = pool.map(fill_episode, samples.spans)
-                for _ in tqdm(done, label, len(samples.spans), mininterval=2.0):
-                    pass
-            finally:
-                pool.shutdown(cancel_futures=True)
+            if self._forks:
+                read = forked(lambda job: next(self._decoded(job, len(job[1]))), jobs, self._forks)
+                done: Iterator[None] = (store(first, images.numpy()) for first, images in read)
+            else:
+                done = in_order(ThreadPoolExecutor(os.cpu_count()), fill, jobs, len(jobs))
+            for _ in tqdm(done, label, len(jobs), mininterval=2.0):
+                pass
         np.save(folder / "bounds.npy", bounds)
 
-    def _decoded(self, span: Span) -> Iterator[tuple[int, np.ndarray]]:
-        """An episode's wanted frames in batches, each with the row of its first."""
-        first, last = np.searchsorted(self._frames, [span.rows.start, span.rows.stop])
-        if first == last:
-            return
+    def _jobs(self, samples: Recordings, most_rows: int) -> list[_Job]:
+        jobs = []
+        for span in samples.spans:
+            rows = range(*np.searchsorted(self._frames, [span.rows.start, span.rows.stop]))
+            jobs += [
+                (span, rows[start : start + most_rows]) for start in range(0, len(rows), max(most_rows, 1))
+            ]
+        return jobs
+
+    def _decoded(self, job: _Job, batch_rows: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Its frames in batches, each with the row of its first."""
+        span, rows = job
         order = [list(span.dataset.cameras).index(name) for name in self._cameras]
         with Frames(span.dataset, span.episode) as frames:
-            for row in range(first, last, _BATCH_FRAMES):
-                indices = self._frames[row : min(row + _BATCH_FRAMES, last)] - span.start
+            for row in rows[::batch_rows]:
+                indices = self._frames[row : min(row + batch_rows, rows.stop)] - span.start
                 yield row, np.array([frames.fitted(int(index), self._image_px)[order] for index in indices])
 
 
@@ -99,11 +122,12 @@ class FrameCache(_Records):
         frames: Sequence[int] | np.ndarray,
         image_px: int,
         convert: Callable[[np.ndarray], np.ndarray],
+        forks: int = 0,
     ) -> None:
         self._convert = convert
         blank = convert(np.zeros((1, len(samples.dataset.cameras), image_px, image_px, 3), np.uint8))
         self.shape, self._dtype = blank.shape[1:], blank.dtype  # of one frame
-        super().__init__(stem, samples, frames, image_px)
+        super().__init__(stem, samples, frames, image_px, forks)
 
     def __getitem__(self, frames: np.ndarray | int) -> np.ndarray:
         values = np.empty((np.size(frames), *self.shape), self._dtype)

@@ -1,6 +1,5 @@
 """The stages of training that every policy family goes through."""
 
-import hashlib
 import importlib
 import json
 import logging
@@ -16,7 +15,7 @@ from torch import Tensor
 
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.errors import KemoError, needs_extra, unknown
-from kemo_ros.files import staged
+from kemo_ros.files import cache_dir, digest, staged
 from kemo_ros.labelling.labels_file import read_labels
 from kemo_ros.policy.family import find_family
 from kemo_ros.policy.normalisation import Normalisation
@@ -49,6 +48,7 @@ class Job:
     encoder: Path | None = None
     labels: Path | None = None  # keyframes that replace the detector's, for the episodes that it lists
     cache: Path | None = None  # kept, for other runs on the same data to share
+    simulated: tuple[Sequence[str], int] | None = None  # in place of datasets: tasks, and episodes of each
 
     def train(self) -> Outcome:
         """Train or resume in `out`, then export there."""
@@ -58,6 +58,10 @@ class Job:
 
     def open_datasets(self) -> list[Dataset]:
         datasets = [Dataset(root) for root in self.datasets]
+        if self.simulated:
+            from kemo_ros.training.simulated import SimulatedDataset  # real data needs no MuJoCo
+
+            datasets.append(SimulatedDataset(*self.simulated, self.cache or cache_dir() / "demos"))
         if self.config.cameras:
             for dataset in datasets:
                 keep_cameras(dataset, self.config.cameras)
@@ -84,7 +88,7 @@ class Run:
         self.cache = job.cache or self._work / "cache"
         self._identity = {
             "dataset": samples.fingerprint,
-            "labels": hashlib.sha256(repr(self._labels).encode()).hexdigest()[:16] if self._labels else None,
+            "labels": digest(self._labels) if self._labels else None,
             **job.config.model_dump(),
             "memory": job.config.memory.spelled_out().model_dump(),
             **identity,
@@ -101,13 +105,18 @@ class Run:
             if is_main():
                 shutil.rmtree(self._work / "cache")
 
-    def find_keyframes(self, encoder_name: str, encoder: Callable[[], Encoder | None]) -> None:
-        """Sets `detector`, `keyframes`, the fitted `memory`, and the `memory_frames` that it will hold."""
+    def find_keyframes(
+        self, encoder_name: str, encoder: Callable[[], Encoder | None], forks: int = 0
+    ) -> None:
+        """Sets `detector`, `keyframes`, the fitted `memory`, and the `memory_frames` that it will hold.
+
+        With `forks`, that many processes share the work, so the encoder must be torch's, on the CPU.
+        """
         samples, choice = self.samples, self.config.detector
         self.detector, self.keyframes = cached_keyframes(
             self.cache,
             (samples.fingerprint, list(samples.dataset.cameras), encoder_name, repr(choice), self._labels),
-            lambda: find_keyframes(samples.datasets, choice, encoder(), self._labels),
+            lambda: find_keyframes(samples.datasets, choice, encoder(), self._labels, forks),
         )
         self.memory = fitted_memory(self.config.memory, samples, self.keyframes)
         self.memory_frames = memory_frames(samples, self.keyframes, self.memory.method())
@@ -130,6 +139,7 @@ class Run:
         batch_of: Callable[[Draw], Batch],
         loss_of: Callable[[Model, Batch], Tensor],
         schedule: Schedule,
+        small: bool = False,
     ) -> Outcome:
         checkpoint, held_out = self._work / f"{name}.safetensors", len(self.samples.held_out_frames) > 0
         return optimise(
@@ -141,6 +151,7 @@ class Run:
             self._identity,
             held_out=held_out,
             logs=self.config.logs,
+            small=small,
         )
 
     def report(self, normalisation: Normalisation) -> None:

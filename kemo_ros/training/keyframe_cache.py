@@ -1,8 +1,7 @@
 """A run's keyframes, found once: not again by each process, nor on resuming."""
 
-import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
@@ -13,8 +12,8 @@ from pydantic import TypeAdapter
 from kemo_ros.data.dataset import reading
 from kemo_ros.events.detector import Event
 from kemo_ros.events.settings import AutoSettings, Calibrated, DetectorSettings
+from kemo_ros.files import digest
 from kemo_ros.training.processes import make_once
-from kemo_ros.training.samples import Recordings
 
 _FORMAT_VERSION = 1
 
@@ -23,8 +22,7 @@ Found = tuple[AutoSettings | DetectorSettings, list[list[Event[int]]]]
 
 def cached_keyframes(folder: Path, needs: object, find: Callable[[], Found]) -> Found:
     """What `find` gives: the detector, and each episode's keyframes. `needs` is all that they rest on."""
-    digest = hashlib.sha256(repr((_FORMAT_VERSION, version("kemo_ros"), needs)).encode()).hexdigest()[:16]
-    path = folder / f"keyframes-{digest}.json"
+    path = folder / f"keyframes-{digest(_FORMAT_VERSION, version('kemo_ros'), needs)}.json"
 
     def write(draft: Path) -> None:
         settings, keyframes = find()
@@ -37,12 +35,3 @@ def cached_keyframes(folder: Path, needs: object, find: Callable[[], Found]) -> 
         return TypeAdapter(Calibrated).validate_python(values), [
             [Event(*row) for row in part] for part in rows
         ]
-
-
-def keyframe_frames(samples: Recordings, keyframes: Sequence[Sequence[Event[int]]]) -> list[int]:
-    """Keyframes as `samples` numbers its frames."""
-    return [
-        span.start + event.step
-        for span, events in zip(samples.spans, keyframes, strict=True)
-        for event in events
-    ]

@@ -5,7 +5,7 @@ import logging
 import math
 import platform
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -17,7 +17,8 @@ from accelerate.utils import parse_flag_from_env
 from torch import Tensor, nn
 
 from kemo_ros.errors import KemoError
-from kemo_ros.training.batches import Batch, prefetch, to_tensors
+from kemo_ros.runtime.cuda_graph import Graphed
+from kemo_ros.training.batches import Batch, nested, prefetch, prefetch_flat, spare_cores, to_tensors
 from kemo_ros.training.checkpoint import changing, check_resumable, restore, save
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.processes import pick_device, process_count, process_index, total
@@ -66,7 +67,7 @@ def optimise(
     *,
     held_out: bool = False,
     logs: Logs = "none",
-    workers: int | None = None,
+    small: bool = False,
 ) -> Outcome:
     """Train the weights of `model` that require gradients, in place and in float32. Every process calls this.
 
@@ -74,17 +75,18 @@ def optimise(
     `loss_of` gets them as tensors and gives each one's loss, which counts by the batch's `weights`, if any.
     It must use the model that it is handed. `identity` is what must be unchanged to resume `checkpoint`.
     With `held_out`, some draws ask for held-out samples.
+
+    A GPU would wait for Python on a `small` model. There its batches come from forks and its step is one CUDA
+    graph, so they must have fixed shapes, and `loss_of` must only queue work.
     """
     _keep_freed_memory()
-    learner = _Learner(model, loss_of, schedule)
+    learner = _Learner(model, loss_of, schedule, small)
     outcome = Outcome()
     if check_resumable(checkpoint, identity):
         outcome = Outcome(**restore(checkpoint, learner.model, learner.optimiser))
         _log.info("resuming after step %d", outcome.steps)
-    if workers is None:
-        workers = _GPU_WORKERS if pick_device().type == "cuda" else 0  # on a CPU, no core is idle
     steps = range(outcome.steps, schedule.steps)
-    batches = prefetch(batch_of, (draw for step in steps for draw in learner.draws(step)), workers)
+    batches = learner.batches(batch_of, steps)
     due_s = time.monotonic() + _CHECKPOINT_EVERY_S
     with (
         _fitting(),
@@ -129,7 +131,9 @@ class _Objective(nn.Module):
 class _Learner:
     """This process's share of each step."""
 
-    def __init__(self, model: nn.Module, loss_of: Callable[[Any, Batch], Tensor], schedule: Schedule) -> None:
+    def __init__(
+        self, model: nn.Module, loss_of: Callable[[Any, Batch], Tensor], schedule: Schedule, small: bool
+    ) -> None:
         self._schedule, self._device, self._dtype = schedule, pick_device(), compute_dtype(schedule)
         self._passes = _passes(model, schedule)
         for weight in model.parameters():
@@ -145,6 +149,16 @@ class _Learner:
         self.optimiser = torch.optim.AdamW(
             groups, betas=schedule.betas, weight_decay=schedule.weight_decay, fused=True
         )
+        self._forks = spare_cores() if small else 0
+        self._graphed = None
+        if self._forks and process_count() == len(self._passes) == 1:
+            self._graphed = Graphed(lambda flat: self._backward([nested(flat)], flat["total weight"]))
+
+    def batches(self, batch_of: Callable[[Draw], Batch], steps: range) -> Generator[Batch, None, None]:
+        draws = (draw for step in steps for draw in self.draws(step))
+        if self._forks:
+            return prefetch_flat(batch_of, list(draws), self._forks)
+        return prefetch(batch_of, draws, _GPU_WORKERS if self._device.type == "cuda" else 0)
 
     def draws(self, step: int, held_out: bool = False) -> list[Draw]:
         """They depend on the seed and the step alone, so resuming changes nothing."""
@@ -155,15 +169,12 @@ class _Learner:
         draws = self.draws(step)
         parts = list(zip(draws, islice(batches, len(draws)), strict=True))
         (weight,) = total([sum(_weight(*part) for part in parts)])
-        self.optimiser.zero_grad()
-        losses = []
-        for draw, batch in parts:
-            with nullcontext() if draw is draws[-1] else self._unsynchronised():
-                loss = self._summed_loss(draw, batch) / weight
-                (loss * process_count()).backward()  # the processes' gradients are averaged
-            losses.append(loss.detach())
-        (mean,) = total([float(sum(losses))])
-        norm = float(whole(nn.utils.clip_grad_norm_(self._trained, self._schedule.max_gradient_norm)))
+        seeded = _seeded(parts)
+        if self._graphed:
+            results = self._graphed({**next(seeded), "total weight": torch.tensor(weight)})
+        else:
+            results = self._backward(map(nested, seeded) if self._forks else seeded, weight)
+        (mean,), norm = total([float(results["loss"])]), float(results["norm"])
         for name, value in (("loss", mean), ("gradient", norm)):
             if not math.isfinite(value):
                 raise KemoError(f"the {name} became {value} at step {step}; lower learning_rate")
@@ -172,19 +183,31 @@ class _Learner:
         self.optimiser.step()
         return mean, norm
 
+    def _backward(self, batches: Iterable[Batch], weight: float | Tensor) -> dict[str, Tensor]:
+        """Leaves the gradients of this process's passes in the weights, clipped."""
+        self.optimiser.zero_grad()
+        losses = []
+        for rows, batch in zip(self._passes, batches, strict=True):
+            with nullcontext() if rows is self._passes[-1] else self._unsynchronised():
+                loss = self._summed_loss(batch, len(rows)) / weight
+                (loss * process_count()).backward()  # the processes' gradients are averaged
+            losses.append(loss.detach())
+        norm = whole(nn.utils.clip_grad_norm_(self._trained, self._schedule.max_gradient_norm))
+        return {"loss": torch.stack(losses).sum(), "norm": norm}
+
     def held_out_loss(self, batch_of: Callable[[Draw], Batch]) -> float:
         """On the same samples and noise every time."""
         loss = weight = 0.0
         with torch.no_grad(), _evaluating(self.model):
             for index in range(self._schedule.held_out_batches):
                 for draw in self.draws(index, held_out=True):
-                    batch = batch_of(draw)
-                    loss, weight = loss + float(self._summed_loss(draw, batch)), weight + _weight(draw, batch)
+                    (batch,) = _seeded([(draw, batch_of(draw))])
+                    loss += float(self._summed_loss(batch, draw.size))
+                    weight += _weight(draw, batch)
         loss, weight = total([loss, weight])
         return loss / weight
 
-    def _summed_loss(self, draw: Draw, batch: Batch) -> Tensor:
-        torch.manual_seed(draw.seed)
+    def _summed_loss(self, batch: Batch, size: int) -> Tensor:
         tensors = to_tensors(batch, self._device)
         weights = tensors.get("weights", 1.0)
         # Autocast's cache would hold a whole copy of the weights that FSDP has just let go.
@@ -192,9 +215,15 @@ class _Learner:
             self._device.type, torch.bfloat16, self._dtype == torch.bfloat16, cache_enabled=False
         ):
             losses = self._objective(tensors)
-        if losses.shape != (draw.size,):
-            raise ValueError(f"expected a loss for each of {draw.size} samples, not {tuple(losses.shape)}")
+        if losses.shape != (size,):
+            raise ValueError(f"expected a loss for each of {size} samples, not {tuple(losses.shape)}")
         return (losses.float() * weights).sum()
+
+
+def _seeded(parts: Iterable[tuple[Draw, Batch]]) -> Iterator[Batch]:
+    for draw, batch in parts:
+        torch.manual_seed(draw.seed)
+        yield batch
 
 
 def _weight(draw: Draw, batch: Batch) -> float:

@@ -77,9 +77,8 @@ class _PerTask(nn.Linear):
 
     def read(self, pooled: Tensor, tasks: Tensor) -> Tensor:
         """(batch, cameras, WIDTH) to (batch, cameras, *shape)."""
-        rows = torch.arange(len(tasks), device=tasks.device)
-        answers: Tensor = self(pooled).unflatten(-1, self._shape)[rows, :, tasks]
-        return answers
+        answers = self(pooled).unflatten(-1, (self._shape[0], -1))
+        return answers.take_along_dim(tasks[:, None, None, None], 2)[:, :, 0].unflatten(-1, self._shape[1:])
 
 
 class _Probes(nn.Module):
@@ -146,8 +145,7 @@ def pretrain(task_names: Sequence[str], out: Path, episodes: int, schedule: Sche
             picks = [(int(rng.integers(len(names))), rng) for rng in draw.generators()]
             return layout.batch([(task, surveys[task].draw(rng)) for task, rng in picks])
 
-        # No workers: a task's scenes share one simulated world.
-        optimise(model, batch_of, _loss, schedule, checkpoint, identity, workers=0)
+        optimise(model, batch_of, _loss, schedule, checkpoint, identity, small=True)
         if not is_main():
             return {}
         weights = {f"encoder.{name}": tensor for name, tensor in model.encoder.state_dict().items()}

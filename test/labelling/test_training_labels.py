@@ -31,7 +31,7 @@ def film(cue_from):
 @pytest.fixture
 def encoder():
     torch.manual_seed(0)
-    return FrozenEncoder(CompactEncoder().requires_grad_(False).eval(), torch.device("cpu"))
+    return FrozenEncoder(CompactEncoder().requires_grad_(False).eval())
 
 
 def test_training_takes_the_corrected_file_and_the_bundle_keeps_the_detector(tmp_path, monkeypatch):

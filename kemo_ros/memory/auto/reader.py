@@ -44,7 +44,7 @@ class JournalReader(Reader):
         ends = (mask.sum(-1, keepdim=True) - 1 - rank, rank.clamp(min=0))
         order = torch.stack([(-end / scale).exp() for end in ends for scale in _ORDER_SCALES], -1)
         parts = (memory["bank"].transpose(1, 2), _POSE_GAIN * memory["poses"], order)
-        if self.training:  # most slots are empty; an exported graph cannot skip them
+        if self.training and mask.is_cpu:  # most slots are empty, but a graph cannot skip them
             filled = mask > 0
             entries = mask.new_zeros(*mask.shape, 3 * _WIDTH)
             entries[filled] = self._entries(*(part[filled] for part in parts))
