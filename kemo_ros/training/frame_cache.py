@@ -83,7 +83,7 @@ class _Records:
         with (folder / "records").open("wb") as file:
             if self._forks:
                 read = forked(lambda job: next(self._decoded(job, len(job[1]))), jobs, self._forks)
-                done: Iterator[None] = (store(first, images.numpy()) for first, images in read)
+                done: Iterator[None] = map(lambda part: store(part[0], part[1].numpy()), read)  # noqa: C417
             else:
                 done = in_order(ThreadPoolExecutor(os.cpu_count()), fill, jobs, len(jobs))
             for _ in tqdm(done, label, len(jobs), mininterval=2.0):
