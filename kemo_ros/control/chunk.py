@@ -22,10 +22,6 @@ class Chunk:
     def end_s(self) -> float:
         return self.start_s + (len(self.positions) - 1) * self.period_s
 
-    @property
-    def times_s(self) -> np.ndarray:
-        return self.start_s + self.period_s * np.arange(len(self.positions))
-
     def at(self, time_s: float) -> np.ndarray:
         """Interpolate linearly, holding the first and last rows outside the chunk."""
         last = len(self.positions) - 1

@@ -1,11 +1,13 @@
 """The controller's time, and loops on absolute deadlines."""
 
+import ctypes
+import functools
 import math
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kemo_ros.step import NS_PER_S
@@ -24,18 +26,47 @@ def take_real_time_priority(priority: int, this_thread_only: bool = False) -> No
             )
 
 
-def ticks(rate_hz: float, stop: threading.Event, max_debt_s: float = 0.0) -> Iterator[None]:
-    """Yield at `rate_hz` until `stop` is set. Lateness beyond one period plus `max_debt_s` is not made up.
+@contextmanager
+def ordinary_priority() -> Iterator[None]:
+    """For a long computation in a real-time thread, which would otherwise starve the computer."""
+    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
+    if not parameters.sched_priority:
+        yield
+        return
+    # Only root may clear that flag.
+    os.sched_setscheduler(0, os.SCHED_OTHER | (policy & os.SCHED_RESET_ON_FORK), os.sched_param(0))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, policy, parameters)
 
-    Every process ticks on the same grid, so a leader's reading is always one period from its command.
+
+def ticks(
+    rate_hz: float, stop: threading.Event, max_debt_s: float = 0.0, lead_s: float = 0.0
+) -> Iterator[float]:
+    """Yield each deadline, in monotonic time and `lead_s` ahead of it, until `stop` is set.
+
+    Lateness beyond one period plus `max_debt_s` is not made up. Every process ticks on the same grid, so a
+    leader's reading is always one period from its command.
     """
     tick = math.floor(time.monotonic() * rate_hz)
     while not stop.is_set():
-        yield
-        now_s = time.monotonic()
+        yield tick / rate_hz
+        now_s = time.monotonic() + lead_s
         tick = max(tick + 1, math.floor((now_s - max_debt_s) * rate_hz))
         if (wait_s := tick / rate_hz - now_s) > 0:
             time.sleep(wait_s)
+
+
+@functools.cache
+def _usleep() -> Callable[[int], int]:
+    return ctypes.PyDLL(None).usleep  # unlike CDLL's, its functions keep the interpreter lock
+
+
+def pause_until(due_s: float) -> None:
+    """Sleep, with every other Python thread held too, so that none is in the way on waking. Keep it short."""
+    if (wait_s := due_s - time.monotonic()) > 0:
+        _usleep()(round(1e6 * wait_s))
 
 
 class WallClock:

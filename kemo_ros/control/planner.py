@@ -100,7 +100,7 @@ class Planner:
         patience = max(self._max_age_steps, 2 * self._usual_delay)
         self._delays.append(elapsed)
         # Only rows that were really played are skipped: arms that stood waiting resume where they stopped.
-        played = int(np.clip(old.end_s - request.step, 0, elapsed)) if old else 0
+        played = int(min(max(old.end_s - request.step, 0), elapsed)) if old else 0
         if not np.isfinite(positions).all():
             self.dropped = "was not finite"
         elif elapsed > patience or played > min(self._max_age_steps, len(positions) - 2):
@@ -111,8 +111,10 @@ class Planner:
         if old and request.leftover is not None:
             self.seam = float(np.abs(new.at(step) - old.at(step)).max())
             fade = Fade(old.at, new, step, self._blend_steps)
-            rows = [fade.at(row) if row > step else old.at(row) for row in new.times_s]
-            self.chunk = Chunk(new.start_s, 1, np.array(rows))
+            rows = positions.astype(np.float64)
+            for row in range(min(played + self._blend_steps, len(rows))):  # the fade leaves the rest alone
+                rows[row] = (fade if row > played else old).at(new.start_s + row)
+            self.chunk = Chunk(new.start_s, 1, rows)
         return self.chunk
 
     def _due_step(self, chunk: Chunk) -> float:

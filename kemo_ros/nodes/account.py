@@ -34,9 +34,10 @@ class Account:
             return False
         if self.run.mode != "replay":
             return bool(self.control) and (bool(self.saved) or not self.run.recording)
-        steps = self.saliency.step + 1 if self.saliency else 0
-        remembered = list(self.memory.keyframe_ids[-1:]) if self.memory else []
-        return steps >= task.steps and (not self.run.cameras or remembered == self.keyframes[-1:])
+        steps, offered = (self.saliency.step + 1, self.saliency.keyframes) if self.saliency else (0, 0)
+        # Counted, since what a memory keeps of them is up to its method.
+        taken = self.memory.offered if self.memory else 0
+        return steps >= task.steps and (not self.run.cameras or taken >= offered)
 
     def result(self, task: msg.TaskStatus) -> dict[str, Any]:
         if self.run.mode == "replay":

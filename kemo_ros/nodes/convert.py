@@ -49,12 +49,14 @@ def keyframe_of(message: msg.Keyframe) -> Keyframe[Images]:
     return Keyframe(message.id, images, np.array(message.joints), message.sampled)
 
 
-def memory_msg(episode_id: int, model: str, recall: Recall) -> msg.Memory:
+def memory_msg(episode_id: int, model: str, recall: Recall, offered: int) -> msg.Memory:
     arrays = [
         msg.Tensor(name=name, shape=values.shape, data=packed("f", values))
         for name, values in recall.arrays.items()
     ]
-    return msg.Memory(episode_id=episode_id, model=model, keyframe_ids=recall.keyframe_ids, arrays=arrays)
+    return msg.Memory(
+        episode_id=episode_id, model=model, keyframe_ids=recall.keyframe_ids, offered=offered, arrays=arrays
+    )
 
 
 def recall_of(message: msg.Memory) -> Recall:

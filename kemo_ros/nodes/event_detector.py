@@ -53,15 +53,18 @@ class EventDetectorNode(KemoNode):
         self._finder: KeyframeFinder[Step] = KeyframeFinder(
             self._detection, self._method, lambda step: step.images
         )
-        self._candidates = 0
+        self._candidates = self._offered = 0
 
     def _on_step(self, step: Step) -> None:
         event, keyframes = self._finder.push(step.joints, step)
         for keyframe in keyframes:
             self._keyframes.publish(self._keyframe_msg(keyframe))
+        self._offered += len(keyframes)
         if event:
             self._publish(event)
-        saliency = msg.Saliency(episode_id=self.episode.id, step=step.index, candidates=self._candidates)
+        saliency = msg.Saliency(
+            episode_id=self.episode.id, step=step.index, candidates=self._candidates, keyframes=self._offered
+        )
         saliency.header.stamp, saliency.saliency = (
             time_msg(step.stamp_ns),
             float(self._finder.detector.saliency),

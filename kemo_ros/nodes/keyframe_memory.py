@@ -33,6 +33,7 @@ class KeyframeMemory(KemoNode):
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.id != before.id:
             self._writer = self._method.writer(self._encoder.tokens, len(self.run.cameras), self._width)
+            self._offered = 0
             self._publish()
         self.settle(episode)
 
@@ -44,10 +45,11 @@ class KeyframeMemory(KemoNode):
         keyframe_of(keyframe).write_to(self._writer)
         self._encode_ms = 1000 * (time.monotonic() - began_s)
         self.counts["keyframes"] += 1
+        self._offered += 1
         self._publish()
 
     def _publish(self) -> None:
-        self._memory.publish(memory_msg(self.episode.id, self._model, self._writer.recall))
+        self._memory.publish(memory_msg(self.episode.id, self._model, self._writer.recall, self._offered))
 
 
 NODE = KeyframeMemory

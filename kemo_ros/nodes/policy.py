@@ -12,6 +12,7 @@ import numpy as np
 
 from kemo_ros import msg
 from kemo_ros.control.chunk import Chunk
+from kemo_ros.control.clock import ordinary_priority
 from kemo_ros.control.episode import Episode, Phase
 from kemo_ros.control.planner import Planner, Request, following_tolerance
 from kemo_ros.errors import KemoError
@@ -45,7 +46,10 @@ class _Job:
 
 
 class PolicyNode(KemoNode):
-    """Inference has a thread of its own, so that heartbeats go on however long it takes."""
+    """Inference has a thread of its own, so that heartbeats go on however long it takes.
+
+    That thread is real-time only between computations, so that a finished plan waits for nothing.
+    """
 
     def configure(self) -> None:
         run = self.run
@@ -60,9 +64,11 @@ class PolicyNode(KemoNode):
         self._recall: Recall | None = None
         self._ready = False  # whether the memory can be planned with
         self._newest_step = self._begun_id = 0
-        self._remembered: tuple[int, ...] | None = None
+        self._offered = 0
+        self._remembered: tuple[tuple[int, ...], int] | None = None  # as last published
         self._inference_ms, self._told = 0.0, set[str]()
         self._chunks = self.publisher(topics.ACTION_CHUNK)
+        self._message = msg.ActionChunk(joint_names=run.joint_names, period_s=1 / run.rate_hz)
         self._steps = Steps(self, self._on_step, run.joint_names, run.cameras)
         if run.memory_node:
             self.subscribe_in_episode(topics.MEMORY, self._on_memory)
@@ -70,7 +76,7 @@ class PolicyNode(KemoNode):
             self._memory = self.publisher(topics.MEMORY)
             self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
         self.priority = 5 * run.real
-        self.spawn(self._infer, urgent=False)
+        self.spawn(self._infer)
 
     def _open_policy(self) -> tuple[LocalPolicy | RemotePolicy, str, str]:
         """The policy, what runs it, and why it is not ready."""
@@ -139,7 +145,8 @@ class PolicyNode(KemoNode):
             try:
                 self._remember()
                 if self._trouble and isinstance(self._policy, RemotePolicy):
-                    self._policy.warm(self.run.instruction)
+                    with ordinary_priority():
+                        self._policy.warm(self.run.instruction)
                     self._trouble = ""
                 if job and job.episode.id == self._begun_id:
                     self._plan(job)
@@ -164,24 +171,25 @@ class PolicyNode(KemoNode):
         episode_id = self.episode.id
         if episode_id != self._begun_id:
             self._policy.begin()
-            self._begun_id, self._remembered = episode_id, None
+            self._begun_id, self._offered, self._remembered = episode_id, 0, None
         while self._keyframes and self._keyframes[0][0] <= episode_id:
             owner_id, keyframe = self._keyframes.popleft()
             if owner_id == episode_id:
-                self._policy.add(keyframe)
+                with ordinary_priority():
+                    self._policy.add(keyframe)
                 self.counts["keyframes"] += 1
-        if not self.run.memory_node and self._policy.keyframe_ids != self._remembered:
-            self._remembered = self._policy.keyframe_ids
-            self._memory.publish(
-                memory_msg(episode_id, self.run.metadata.model, Recall(self._remembered, {}))
-            )
+                self._offered += 1
+        if not self.run.memory_node and (self._policy.keyframe_ids, self._offered) != self._remembered:
+            ids, offered = self._remembered = (self._policy.keyframe_ids, self._offered)
+            self._memory.publish(memory_msg(episode_id, self.run.metadata.model, Recall(ids, {}), offered))
 
     def _plan(self, job: _Job) -> None:
         if isinstance(self._policy, LocalPolicy):
             self._policy.given = job.recall
-        began_s = time.monotonic()
-        plan = self._policy.plan(job.observation, job.rng)
-        self._inference_ms = 1000 * (time.monotonic() - began_s)
+        with ordinary_priority():
+            began_s = time.monotonic()
+            plan = self._policy.plan(job.observation, job.rng)
+            self._inference_ms = 1000 * (time.monotonic() - began_s)
         with self._planning:
             chunk = self._planner.answer(job.request, plan.positions, self._next_step(job.episode))
             overlapping, dropped = self._planner.overlapping, self._planner.dropped
@@ -200,15 +208,10 @@ class PolicyNode(KemoNode):
         return max(self._newest_step + 1, math.ceil(by_clock))
 
     def _publish(self, episode: Episode, chunk: Chunk, plan: Plan) -> None:
-        message = msg.ActionChunk(
-            episode_id=episode.id,
-            joint_names=self.run.joint_names,
-            period_s=1 / self.run.rate_hz,
-            positions=packed("d", chunk.positions),
-            keyframe_ids=self._policy.keyframe_ids,
-            attention=packed("f", plan.attention),
-            gate=plan.gate,
-        )
+        message = self._message  # filled in again, as making one is slow
+        message.episode_id, message.positions = episode.id, packed("d", chunk.positions)
+        message.keyframe_ids = packed("I", self._policy.keyframe_ids)
+        message.attention, message.gate = packed("f", plan.attention), plan.gate
         message.header.stamp = time_msg(step_time_ns(episode.start_ns, int(chunk.start_s), self.run.rate_hz))
         self._chunks.publish(message)
         self.counts["chunks"] += 1

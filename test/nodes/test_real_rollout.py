@@ -48,7 +48,7 @@ def test_cameras_that_have_traded_places_since_training_are_refused(yam, tmp_pat
 def test_a_first_rollout_is_slow_can_be_taken_over_and_ends_parked(yam, tmp_path):
     arm, leader, out = yam.followers["left"], yam.leaders["left"], tmp_path / "run"
     leader.position[0] = 1.0
-    with Graph(*yam.arguments, "--out", out, "--instruction", "cover", environment=yam.environment) as graph:
+    with Graph(*yam.arguments, "--out", out, environment=yam.environment) as graph:
         commands = graph.listen(topics.JOINT_COMMANDS)
         graph.insist("start")
         graph.until(lambda: len(commands) > 330)

@@ -20,7 +20,7 @@ def column(root, episode, name):
 
 
 def test_the_expert_leads_in_simulation_and_a_second_run_resumes(tmp_path):
-    for index, instruction in enumerate(("cover: <them> & 'all'", "réessayer 🤖")):
+    for index, instruction in enumerate(("1e3", "réessayer: <them> & 'all' 🤖")):
         with Graph("record", "--out", tmp_path, "--seconds", 2, "--instruction", instruction) as graph:
             (episode,) = graph.finish()
         assert (episode["index"], episode["frames"], episode["dropped_frames"]) == (index, 60, 0)

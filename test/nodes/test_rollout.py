@@ -23,7 +23,7 @@ def positions(messages):
 
 def test_a_rollout_remembers_keyframes_finishes_stages_and_is_filmed_and_recorded(tmp_path):
     video, out = tmp_path / "run.mp4", tmp_path / "run"
-    with Graph("rollout", "--seconds", 12, "--video", video, "--out", out, "--instruction", "1e3") as graph:
+    with Graph("rollout", "--seconds", 12, "--video", video, "--out", out) as graph:
         commands, events = graph.listen(topics.JOINT_COMMANDS), graph.listen(topics.EVENTS)
         chunks, reports = graph.listen(topics.ACTION_CHUNK), graph.listen(topics.DIAGNOSTICS)
         graph.until_episode(phase=Phase.RUNNING)
@@ -38,7 +38,7 @@ def test_a_rollout_remembers_keyframes_finishes_stages_and_is_filmed_and_recorde
     keyframes = [event.step for event in events if event.accepted]
     assert episode["keyframes"] == len(keyframes) >= 3
     assert episode["stages"] >= 1
-    assert list(chunks[-1].keyframe_ids)[:3] == keyframes[:3]
+    assert [step for step in chunks[-1].keyframe_ids if step][:3] == keyframes[:3]  # 0: the opening frame
     assert sum(chunks[-1].attention) == pytest.approx(1, abs=1e-3)
 
     joints = Robot.load().joints
@@ -52,7 +52,8 @@ def test_a_rollout_remembers_keyframes_finishes_stages_and_is_filmed_and_recorde
 
     with av.open(str(video)) as file:
         assert file.streams.video[0].frames >= 350
-    assert [(saved.length, saved.instruction) for saved in Dataset(out).episodes] == [(360, "1e3")]
+    (saved,) = Dataset(out).episodes
+    assert (saved.length, saved.instruction.partition(",")[0]) == (360, "cover the blocks from left to right")
 
 
 def test_an_emergency_stop_latches_and_ctrl_c_leaves_nothing_behind():
