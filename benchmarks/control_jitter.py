@@ -1,7 +1,8 @@
 """The controller node at 500 Hz, against the same node driven by an rclpy timer, and a bare sleep loop.
 
-They take turns, at one priority, while three VGA camera nodes stream and DINOv2 fills every core. This script
-stands in for the arms, the policy and the supervisor. Periods are between publications. Needs KEMO_TEST_DATA.
+They take turns, in rotating order and at one priority, while three VGA camera nodes stream and DINOv2 fills
+every core. This script stands in for the arms, the policy and the supervisor. The nodes' periods are between
+publications. Needs KEMO_TEST_DATA.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -28,7 +30,8 @@ from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.options import Options
 from kemo_ros.robot import Robot
 
-RATE_HZ, READING_RATE_HZ, TURNS = 500, 120, 2
+RATE_HZ, READING_RATE_HZ, TURNS = 500, 120, 6
+SETTLING = RATE_HZ // 2  # ticks left out at the start of each turn
 LOAD = """
 import os
 from kemo_ros.runtime.dinov2 import load_dinov2
@@ -49,15 +52,14 @@ class TimerController(controller.ControllerNode):
         self.create_timer(1 / {RATE_HZ}, self._tick)
 controller.NODE = TimerController
 {NODE}"""
+# On our own grid, as a loop that made up for a stall would count each tick of that burst as an error.
 SLEEPER = f"""
-import json, sys, time
-from kemo_ros.control.clock import take_real_time_priority
+import itertools, json, sys, threading, time
+from kemo_ros.control.clock import take_real_time_priority, ticks
 take_real_time_priority(21)
-start_s, times_ns = time.monotonic(), []
-for tick in range(1, round(float(sys.argv[1]) * {RATE_HZ})):
-    time.sleep(max(0, start_s + tick / {RATE_HZ} - time.monotonic()))
-    times_ns.append(time.monotonic_ns())
-print(json.dumps(times_ns))
+count = {SETTLING} + round(float(sys.argv[1]) * {RATE_HZ})
+loop = itertools.islice(ticks({RATE_HZ}, threading.Event()), count)
+print(json.dumps([time.monotonic_ns() for _ in loop]))
 """
 
 
@@ -91,8 +93,8 @@ def play_the_rest(probe: Probe, robot: Robot, ended: threading.Event) -> None:
             chunks.publish(chunk)
 
 
-def measure(seconds: float) -> dict[str, list[float]]:
-    """Each contender's periods, in milliseconds."""
+def measure(seconds: float) -> dict[str, list[np.ndarray]]:
+    """Each contender's periods in each turn, in milliseconds."""
     with ExitStack() as stack:
         for load in [stack.enter_context(running(LOAD)) for _ in range(os.cpu_count())]:
             load.stdout.readline()
@@ -118,20 +120,38 @@ def measure(seconds: float) -> dict[str, list[float]]:
         stack.callback(ended.set)
         take_real_time_priority(1)
 
-        periods_ms = {"controller": [], "rclpy timer": [], "sleep loop": []}
-        for _ in range(TURNS):
-            for name, code in (("controller", NODE), ("rclpy timer", TIMER)):
-                commands.clear()
-                with node(code, "controller", "controller") as process:
-                    while len(commands) < 2 * RATE_HZ:
-                        assert process.poll() is None
-                        time.sleep(0.1)
-                    time.sleep(seconds / TURNS)
-                    periods_ms[name] += list(np.diff([ns for ns, *_ in commands[2 * RATE_HZ :]]) / 1e6)
-                time.sleep(0.1)
+        def publications(code: str) -> list[int]:
+            commands.clear()
+            with node(code, "controller", "controller") as process:
+                while len(commands) < SETTLING:
+                    assert process.poll() is None
+                    time.sleep(0.1)
+                time.sleep(seconds / TURNS)
+                times_ns = [ns for ns, *_ in commands]
+            time.sleep(0.1)
+            return times_ns
+
+        def wakings() -> list[int]:
             with running(SLEEPER, seconds / TURNS) as process:
-                periods_ms["sleep loop"] += list(np.diff(json.load(process.stdout)) / 1e6)
+                return json.load(process.stdout)
+
+        contenders = deque(
+            [
+                ("controller", lambda: publications(NODE)),
+                ("rclpy timer", lambda: publications(TIMER)),
+                ("sleep loop", wakings),
+            ]
+        )
+        periods_ms = {name: [] for name, _ in contenders}
+        for _ in range(TURNS):
+            for name, take_turn in contenders:
+                periods_ms[name].append(np.diff(take_turn()[SETTLING:]) / 1e6)
+            contenders.rotate()
         return periods_ms
+
+
+def p99_error_ms(periods_ms: np.ndarray) -> float:
+    return np.percentile(np.abs(periods_ms - 1000 / RATE_HZ), 99)
 
 
 if __name__ == "__main__":
@@ -139,10 +159,12 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=20, help="for each contender")
     parser.add_argument("--json", action="store_true", help="the rows are always printed")
     errors_ms = {}
-    for name, periods_ms in measure(parser.parse_args().seconds).items():
-        errors_ms[name] = np.percentile(np.abs(np.array(periods_ms) - 1000 / RATE_HZ), 99)
-        delivered = 1000 / RATE_HZ / np.mean(periods_ms)
-        print(f"{name:12} {delivered:.3%} of ticks, p99 error {errors_ms[name]:.3f} ms", file=sys.stderr)
+    for name, turns in measure(parser.parse_args().seconds).items():
+        errors_ms[name] = p99_error_ms(periods_ms := np.concatenate(turns))
+        delivered = 1000 / RATE_HZ / periods_ms.mean()
+        each = " ".join(f"{p99_error_ms(turn):.3f}" for turn in turns)
+        figures = f"{delivered:.3%} of ticks, p99 error {errors_ms[name]:.3f} ms (by turn: {each})"
+        print(f"{name:12} {figures}", file=sys.stderr)
     ours_ms = errors_ms["controller"]
     peers = {"control-jitter": "rclpy timer", "control-jitter, against a bare sleep loop": "sleep loop"}
     rows = [{"name": name, "ours": ours_ms, "peer": errors_ms[peer]} for name, peer in peers.items()]

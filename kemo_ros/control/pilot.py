@@ -94,9 +94,9 @@ class Pilot:
         controller = self._controller
         return controller.blocked if controller and controller.still and not self.settled else ""
 
-    def tick(self) -> tuple[int, np.ndarray] | None:
-        """The stamp and positions to send, if any."""
-        (joints, measured_s), now_s = self._joints, self.clock.now_s()
+    def tick(self, ahead_s: float = 0.0) -> tuple[int, np.ndarray] | None:
+        """The stamp and positions to send `ahead_s` from now, if any."""
+        (joints, measured_s), now_s = self._joints, self.clock.now_s() + ahead_s
         age_s = time.monotonic() - measured_s
         # The simulator's clock stops with it, so its silence moves nothing.
         fresh = age_s <= STALE_S or (self._robot.simulated and len(joints) > 0)

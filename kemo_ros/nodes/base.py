@@ -81,6 +81,7 @@ class KemoNode(Node):
                 self.create_timer(HEARTBEAT_S, self._on_heartbeat)
                 self.create_timer(_DIAGNOSTICS_S, self._diagnose)
                 executor.add_node(self)
+                executor.spin_once(0)  # starts the timers' thread, which must be there to be given priority
                 # A full collection would otherwise walk every imported module, for tens of milliseconds.
                 gc.freeze()
                 if self.priority:
@@ -132,7 +133,7 @@ class KemoNode(Node):
     def settle(self, episode: Episode) -> None:
         if episode.revision != self._settled:
             self._settled = episode.revision
-            self._beat()
+            self.beat()
 
     def on_episode(self, message: msg.Episode) -> None:
         before, self.episode = self.episode, episode_of(message)
@@ -150,9 +151,10 @@ class KemoNode(Node):
     def _on_heartbeat(self) -> None:
         if self.options.launcher_pid not in (None, os.getppid()):
             self.stopping.set()  # the launcher was killed
-        self._beat()
+        self.beat()
 
-    def _beat(self) -> None:
+    def beat(self) -> None:
+        """Tell the supervisor now, for news that should not wait for the next heartbeat."""
         status = msg.NodeStatus(node=self.get_name(), revision=self._settled, problem=self.problem())
         status.fault = bool(status.problem) and self.is_fault()
         status.newest_frame = time_msg(self.newest_frame_ns)

@@ -9,7 +9,7 @@ import numpy as np
 
 from kemo_ros import msg
 from kemo_ros.control.chunk import Chunk
-from kemo_ros.control.clock import ticks
+from kemo_ros.control.clock import pause_until, ticks
 from kemo_ros.control.episode import Episode, Phase
 from kemo_ros.control.first_run import PROVING_S, mark_tried
 from kemo_ros.control.limiter import Limiter
@@ -21,6 +21,9 @@ from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import time_ns
 from kemo_ros.nodes.joint_wire import JointWire
 
+# For real arms, a command is worked out this long before it is due, so that the work's length is no jitter.
+_LEAD_S, _MAX_LEAD_PERIODS = 0.0006, 0.3
+
 
 class ControllerNode(KemoNode):
     def configure(self) -> None:
@@ -30,7 +33,7 @@ class ControllerNode(KemoNode):
         Limiter(run.robot, run.robot.home)  # checks the workspace, and compiles it before anything can move
         self.counts = self._pilot.counters
         self._chunks: deque[msg.ActionChunk] = deque(maxlen=1)
-        self._heard_s, self._refusal = -SILENT_S, ""
+        self._heard_s, self._refusal = -math.inf, ""
         self._supervised_s, self._silence_s, self._orphaned_revision = -math.inf, run.rules.silence_s, -1
         self._chunk_age_ms = 0.0
         self._policy_ticks, self._estopped = 0, False
@@ -81,7 +84,9 @@ class ControllerNode(KemoNode):
     def _on_joints(self, data: bytes) -> None:
         try:
             self._pilot.observe_joints(*self._wire.read(data))
-            self._heard_s, self._refusal = time.monotonic(), ""
+            before_s, self._heard_s, self._refusal = self._heard_s, time.monotonic(), ""
+            if before_s == -math.inf:
+                self.beat()
         except KemoError as error:
             self._refusal = f"refused {topics.JOINT_STATES.name}: {error}"
 
@@ -95,15 +100,19 @@ class ControllerNode(KemoNode):
         self._chunks.append(message)
 
     def _control(self) -> None:
-        for _ in ticks(self.run.robot.control_rate_hz, self.stopping):
-            self._tick()
+        rate_hz = self.run.robot.control_rate_hz
+        lead_s = min(_LEAD_S, _MAX_LEAD_PERIODS / rate_hz) * self.run.real
+        for due_s in ticks(rate_hz, self.stopping, lead_s=lead_s):
+            self._tick(due_s)
 
-    def _tick(self) -> None:
+    def _tick(self, due_s: float = 0.0) -> None:
         pilot, before, episode = self._pilot, self._ticked, self.episode
         halted = self.signals or self._unsupervised(episode)
         pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if halted else episode)
-        if command := pilot.tick():
-            self._commands.publish(self._wire.write(*command))
+        if command := pilot.tick(max(due_s - time.monotonic(), 0.0)):
+            data = self._wire.write(*command)
+            pause_until(due_s)
+            self._commands.publish(data)
         if self._chunks:
             self._submit(self._chunks.pop())
         self.counts["ticks"] += 1

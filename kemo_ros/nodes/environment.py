@@ -16,6 +16,7 @@ def node_environment(network: bool) -> dict[str, str]:
         # Each node is a process already; thread pools would only fight over the cores.
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
+        "MUJOCO_GL": "disable",  # the simulator draws without OpenGL, which takes a while to find
         # Or each image's memory is handed back to the kernel and faulted in again.
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(64 << 20),

@@ -27,8 +27,6 @@ _MAX_DEBT_S = 0.015
 class Sim(KemoNode):
     def configure(self) -> None:
         run = self.run
-        self._live = LiveTask(find_task(run.options.task)(run.robot), demonstrating=run.mode == "record")
-        self._live.task.world.render(self._live.task.world.poses())  # compiles the renderer
         self._first_seed = run.options.seed + self._episodes_recorded()
         self._wire = JointWire(run.robot.joint_names)
         self._scene = Episode()
@@ -41,6 +39,9 @@ class Sim(KemoNode):
         self._task = self.publisher(topics.TASK)
         self._cameras = [FramePublisher(self, name) for name in run.robot.camera_names]
         self.subscribe(topics.JOINT_COMMANDS.newest(), self._on_command)
+        # Last, so that the other nodes discover the topics meanwhile.
+        self._live = LiveTask(find_task(run.options.task)(run.robot), demonstrating=run.mode == "record")
+        self._live.task.world.render(self._live.task.world.poses())  # compiles the renderer
         self.spawn(self._simulate)
 
     def enter(self, episode: Episode, before: Episode) -> None:

@@ -86,7 +86,9 @@ class Steps:
             return
         self._refusals.pop(topic, None)
         if topic in self._heard_s:
-            self._heard_s[topic] = time.monotonic()
+            before_s, self._heard_s[topic] = self._heard_s[topic], time.monotonic()
+            if before_s == -math.inf:
+                self._node.beat()
         self._emit(self._sampler.add(name, stamp_ns, value))
 
     def _emit(self, steps: list[Step]) -> None:

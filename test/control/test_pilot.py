@@ -46,6 +46,20 @@ class Bench:
         self.pilot.submit(episode_id, Chunk(self.now_s, 1 / 30, np.tile(pose, (24, 1))), ROBOT.joint_names)
 
 
+def test_a_command_worked_out_early_is_the_one_due_at_its_deadline(monkeypatch):
+    bench = Bench(monkeypatch, demonstrating=False)
+    bench.run(RUNNING, 0.1)
+    start_s, speed = bench.now_s, 0.1
+    rows = HOME + np.outer(speed * np.arange(24) / 30, np.eye(14)[0])
+    bench.pilot.submit(1, Chunk(start_s, 1 / 30, rows), ROBOT.joint_names)
+    bench.run(RUNNING, 0.5)
+    due_s = bench.now_s + DT_S
+    bench.now_s = due_s - 0.001
+    stamp_ns, command = bench.pilot.tick(0.001)
+    assert stamp_ns / 1e9 - 1e6 == pytest.approx(due_s, abs=1e-6)
+    assert command[0] - HOME[0] == pytest.approx(speed * (due_s - start_s), abs=1e-6)
+
+
 def shifted(by, joint=0):
     return HOME + by * np.eye(14)[joint]
 
