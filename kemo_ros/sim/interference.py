@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -39,12 +40,12 @@ class Interference:
     def before_step(self, command: np.ndarray) -> Targets | None:
         """Call before each working step. Returns the script that takes the arms now, if one does."""
         task = self._task
-        if self._slip_move >= 0:
-            self._update_slip()
-        if self._example_due:
+        if self._example_due:  # first, as slippery fingers would never finish it
             self._example_due = False
             task.lay_out(example=True)
             return self._example(command)
+        if self._slip_move >= 0:
+            self._update_slip()
         if self._unrelated_due and self._between_seeing_and_needing():
             self._unrelated_due = False
             return self._unrelated_motion(command)
@@ -73,7 +74,7 @@ class Interference:
     def _example(self, start: np.ndarray) -> Targets:
         expert = Expert(self._world, self._rng, shoves=False, pace=self._task.pace)
         target = start
-        for _ in expert.perform(self._task.moves):
+        for _ in islice(expert.perform(self._task.moves), round(self._task.time_limit_s * self._rate_hz)):
             yield (target := expert.targets())
         yield from self._glide(target, start, _SETTLE_S)
         self._task.lay_out()

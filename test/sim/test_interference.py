@@ -23,6 +23,17 @@ def play(name, disturbance, watch=lambda task: None, seed=0):
     return task, joints, spans(step.perturbed for step, _ in steps), [seen for _, seen in steps]
 
 
+def test_a_grasp_that_is_due_to_fail_leaves_the_example_alone():
+    def first_move_slips(seed):
+        task = shared_task("copy-order")
+        task.reset(seed, VALIDATION)
+        return task.disturbance_rng().choice(3) == 0
+
+    seed = next(filter(first_move_slips, itertools.count()))
+    _, _, ((_, stop),), _ = play("copy-order", DISTURBANCES["failed-grasp"], seed=seed)
+    assert stop < 25 * 30
+
+
 def test_a_pause_holds_the_arms_against_a_policy_and_stops_the_clock():
     task = shared_task("put-back")
     task.reset(0, VALIDATION, DISTURBANCES["pauses"])
