@@ -16,6 +16,7 @@ from pathlib import Path
 from kemo_ros.cli.arguments import count, path
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import resumable, staged
+from kemo_ros.parallel import usable_cores
 from kemo_ros.sim.task import select_tasks
 from kemo_ros.training.config import PRESETS
 
@@ -23,9 +24,8 @@ METHODS = ("auto", "kemo", "uniform", "recent", "none")
 ABLATIONS = ("kemo-no-gate", "kemo-unweighted", "none-weighted")
 DISTURBED = ("auto", "kemo", "uniform")
 DISTURBANCES = ("pauses", "failed-grasp", "unrelated-motion")
-_SHARD_EPISODES = 25  # of each task: the most that an interruption loses
 # What the models are made of. Evaluation may be widened later, but these may not change.
-_BUDGET = ("task", "demos", "pretrain_episodes", "pretrain_steps", "width", "base_steps", "steps")
+_BUDGET = ("task", "demos", "pretrain_episodes", "pretrain_steps", "base_steps", "steps", "batch_size")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -34,22 +34,25 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("out", type=path, help="a new folder, or one to resume")
-    add("--task", nargs="+", default=["paper", "sort-pieces"], help="tasks or groups, to learn and to score")
+    add("--task", nargs="+", default=["all"], help="tasks or groups, to learn and to score")
     add("--demos", type=count, default=200, help="demonstrations of each task")
-    add("--pretrain-episodes", type=count, default=60, help="expert runs of each task, for the encoder")
-    add("--pretrain-steps", type=count, default=30_000, help="for the encoder")
-    add("--width", type=count, default=224, help="of the policy's hidden layers")
+    add("--pretrain-episodes", type=count, default=40, help="expert runs of each task, for the encoder")
+    add(
+        "--pretrain-steps", type=count, default=24_000, help="for the encoder, at a quarter of the batch size"
+    )
     add("--base-steps", type=count, default=80_000, help="for the policy without memory that all start from")
     add("--steps", type=count, default=12_000, help="for each method")
+    add("--batch-size", type=count, default=128)
     add(
         "--method", nargs="+", choices=(*METHODS, *ABLATIONS), default=[*METHODS, *ABLATIONS], help="to train"
     )
+    add("--no-scores", action="store_true", help="stop after training")
     add("--episodes", type=count, default=50, help="scenes for each cell")
     add("--ablation-task", nargs="+", default=["cover-blocks", "box-refill"], help="to score ablations on")
     add("--disturbed-task", nargs="+", default=["paper"], help="to score disturbances on")
     add("--disturbed-episodes", type=count, default=20, help="scenes for each disturbed cell")
     add("--validation", action="store_true", help="score on the scenes that are meant for tuning")
-    add("--workers", type=count, default=len(os.sched_getaffinity(0)), help="jobs at once")
+    add("--workers", type=count, default=usable_cores(), help="cores to use")
     return parser.parse_args()
 
 
@@ -61,27 +64,23 @@ class Comparison:
             [task for task in select_tasks(names) if task in args.task] or args.task
             for names in (args.ablation_task, args.disturbed_task)
         )
-        self._shards = {
-            seed: args.out / "demos" / f"from-{seed:05}" for seed in range(0, args.demos, _SHARD_EPISODES)
-        }
 
     def run(self) -> None:
+        args = self._args
         with resumable(self._out, "comparing") as self._logs:
             self._check_budget()
-            self._make_data()
-            self._train_base()
-            with ThreadPoolExecutor(self._args.workers) as pool:
-                start = ("--base", self._model("base"))
-                jobs = [
-                    pool.submit(self._train, name, PRESETS / f"{name}.yaml", self._args.steps, *start)
-                    for name in self._args.method
-                ]
+            self._pretrain()
+            self._train("base", "none", args.base_steps, args.workers, "--encoder", self._out / "encoder")
+            with ThreadPoolExecutor(args.workers) as pool:
+                budget = (args.steps, max(1, args.workers // len(args.method)), "--base", self._model("base"))
+                jobs = [pool.submit(self._train, name, name, *budget) for name in args.method]
                 try:
                     for job in jobs:
                         job.result()
                 finally:
                     pool.shutdown(cancel_futures=True)
-            self._evaluate()
+            if not args.no_scores:
+                self._evaluate()
 
     def _check_budget(self) -> None:
         file = self._out / "budget.json"
@@ -92,26 +91,26 @@ class Comparison:
             if wanted.get(name) != value:
                 raise FileError(self._out, f"was begun with {name} {value}; choose a new folder")
 
-    def _make_data(self) -> None:
+    def _pretrain(self) -> None:
         args, encoder = self._args, self._out / "encoder"
-        for seed, shard in self._shards.items():
-            if not shard.exists():
-                scenes = ("--seed", seed, "--episodes", min(_SHARD_EPISODES, args.demos - seed))
-                self._kemo(shard.name, "demos", "--task", *args.task, *scenes, "--out", shard)
         if not (encoder / "weights.safetensors").exists():
-            budget = ("--episodes", args.pretrain_episodes, "--steps", args.pretrain_steps)
-            self._kemo("encoder", "pretrain", "--task", *args.task, *budget, "--out", encoder, threads=True)
+            flags = ("--episodes", args.pretrain_episodes, "--steps", args.pretrain_steps)
+            flags += ("--batch-size", max(1, args.batch_size // 4), "--out", encoder)
+            self._kemo("encoder", "pretrain", "--task", *args.task, *flags, threads=args.workers)
 
-    def _train_base(self) -> None:
-        config, args = self._out / "base.yaml", self._args
-        _write(config, f"format_version: 1\nmemory: {{name: none}}\ncompact_width: {args.width}\n")
-        self._train("base", config, args.base_steps, "--encoder", self._out / "encoder", threads=True)
-
-    def _train(self, name: str, config: Path, steps: int, *start: object, threads: bool = False) -> None:
+    def _train(self, name: str, preset: str, steps: int, threads: int, *start: object) -> None:
         if not (self._model(name) / "manifest.json").exists():
-            flags = ("--config", config, "--steps", steps, *start)
-            places = ("--cache", self._out / "cache", "--out", self._model(name))
-            self._kemo(name, "train", *self._shards.values(), *flags, *places, threads=threads)
+            args = self._args
+            data = ("--task", *args.task, "--episodes", args.demos, "--cache", self._out / "cache")
+            flags = (
+                "--config",
+                PRESETS / f"{preset}.yaml",
+                "--steps",
+                steps,
+                "--batch-size",
+                args.batch_size,
+            )
+            self._kemo(name, "train", *data, *flags, *start, "--out", self._model(name), threads=threads)
 
     def _evaluate(self) -> None:
         """They share one file of results. The main table goes last, so that the report is of that."""
@@ -134,12 +133,12 @@ class Comparison:
     def _model(self, name: str) -> Path:
         return self._out / "models" / name
 
-    def _kemo(self, name: str, *arguments: object, threads: bool = False) -> str:
-        """What the command printed. It gets one thread, as others run beside it, or with `threads`, more."""
+    def _kemo(self, name: str, *arguments: object, threads: int = 1) -> str:
+        """What the command printed."""
         log, began_s = self._logs / f"{arguments[0]}-{name}.log", time.monotonic()
         print(f"{arguments[0]} {name}: see {log}", file=sys.stderr)
-        command = [str(Path(sys.executable).with_name("kemo")), *map(str, arguments)]
-        environment = os.environ | {"OMP_NUM_THREADS": str(self._args.workers if threads else 1)}
+        command = [sys.executable, "-m", "kemo_ros", *map(str, arguments)]
+        environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         with log.open("a") as file:
             done = subprocess.run(
                 command, stdout=subprocess.PIPE, stderr=file, env=environment, text=True, check=False

@@ -12,7 +12,7 @@ import pytest
 from kemo_ros.training.config import TrainingConfig
 
 SCRIPT = Path(__file__).parents[1] / "scripts" / "compare_memories.py"
-RESULT = {"demos": "meta", "pretrain": "weights.safetensors", "train": "manifest.json"}
+RESULT = {"pretrain": "weights.safetensors", "train": "manifest.json"}
 
 
 @pytest.fixture
@@ -21,9 +21,9 @@ def compare(monkeypatch, tmp_path):
         commands = []
 
         def kemo(command, stderr, **_):
-            name, parser = command[1], argparse.ArgumentParser()
+            name, parser = command[3], argparse.ArgumentParser()
             importlib.import_module(f"kemo_ros.cli.{name}").add_arguments(parser)
-            commands.append((name, args := parser.parse_args(command[2:])))
+            commands.append((name, args := parser.parse_args(command[4:])))
             if name in RESULT and args.out.name == failing:
                 print("kemo: the disk is full", file=stderr)
                 return subprocess.CompletedProcess(command, 2, "")
@@ -42,14 +42,9 @@ def compare(monkeypatch, tmp_path):
 def test_every_method_gets_the_same_data_start_and_budget(compare):
     code, commands = compare("--demos", "60")
     assert code == 0
-    assert [(args.seed, args.episodes) for name, args in commands if name == "demos"] == [
-        (0, 25),
-        (25, 25),
-        (50, 10),
-    ]
     base, *methods = (args for name, args in commands if name == "train")
-    assert {(args.base, args.steps, *args.datasets) for args in methods} == {
-        (base.out, methods[0].steps, *base.datasets)
+    assert {(args.base, args.steps, args.batch_size, args.episodes, *args.task) for args in methods} == {
+        (base.out, methods[0].steps, base.batch_size, 60, *base.task)
     }
     presets = [TrainingConfig.read(args.config) for args in methods]
     assert len({repr(preset.memory) for preset in presets}) == 8

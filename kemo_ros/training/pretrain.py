@@ -113,8 +113,9 @@ def _loss(model: _Probes, batch: Batch) -> Tensor:
     images = batch["images"]
     # Recordings pass through a video codec and live frames do not; both must give the same tokens.
     shift = 2.0 * torch.randn(*images.shape[:2], 1, 1, 3, device=images.device)
+    shift = shift.repeat(1, 1, 1, IMAGE_PX, 1)  # whole rows add several times faster
     grain = 2.5 * torch.randn(*images.shape[2:], device=images.device)
-    read = model(images + (shift + grain), batch["tasks"])
+    read = model((shift + grain).add_(images), batch["tasks"])
     # Each token also keeps what its own patch looks like.
     half = IMAGE_PX // GRID // 2
     coarse = images.flatten(0, 1)[:, half // 2 :: half, half // 2 :: half].permute(0, 3, 1, 2) / 127.5
