@@ -98,10 +98,10 @@ def speed(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     writer = PRESET.memory.method().writer(lambda _: tokens, len(IMAGES), model.width)
     for step in range(16):
         writer.add(step, IMAGES, SEEN.joints)
-    plans = {}
+    plans, fuse = {}, policy._fuse
 
     def ours(memory: bool) -> None:
-        model.reader, recall = (reader, writer.recall) if memory else (Reader(), Recall((), {}))
+        policy._fuse, recall = (fuse, writer.recall) if memory else (Reader().fuse, Recall((), {}))
         if not memory:  # keep the bank's keys and values, as a run with memory does
             kept, policy._prepared = policy._prepared, (recall, {})
         plans[memory] = policy.plan(SEEN, recall, np.random.default_rng(0)).positions

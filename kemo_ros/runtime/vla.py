@@ -17,7 +17,7 @@ from kemo_ros.policy.lerobot.model import loading
 from kemo_ros.policy.lerobot.vla import FARTHEST, Vla
 from kemo_ros.policy.prefix import prefix_of
 from kemo_ros.runtime.bundle import SAMPLES, WEIGHTS, Bundle
-from kemo_ros.runtime.cuda_graph import Graphed, Tensors
+from kemo_ros.runtime.cuda_graph import Graphed, Tensors, compile_layers
 from kemo_ros.runtime.encoder import Encoder, Images
 from kemo_ros.runtime.lerobot import torch_device, unpadded
 from kemo_ros.runtime.policy import Observation, Plan, Policy
@@ -34,7 +34,10 @@ class VlaRuntime(Policy):
         self._sampler = model.sampler()
         self._sample: Callable[[Tensors], Tensors] = self._sample_eagerly
         self._method, self._prompt_multiple = bundle.manifest.memory.method(), 1
+        self._fuse = model.reader.fuse
         if self._device.type == "cuda" and self._sampler.prompt_lengths:
+            self._sampler.compile(torch.compile)
+            self._fuse = torch.compile(self._fuse)
             self._sample, self._prompt_multiple = Graphed(self._sample), self._sampler.prompt_lengths[0]
         self._prepared: tuple[Recall | None, Tensors] = (None, {})
         self._lock = threading.Lock()  # over the sampler's buffers and the state in LeRobot's processors
@@ -47,6 +50,7 @@ class VlaRuntime(Policy):
             self.engine_name += f", SigLIP on {running.name} in {running.precision}"
         elif self._device.type == "cuda":
             _store_reduced(model.vision, model.dtype)
+            compile_layers(model.vision)
 
     @torch.no_grad()
     def tokens(self, images: Images) -> np.ndarray:
@@ -107,7 +111,7 @@ class VlaRuntime(Policy):
         memory = {name.removeprefix(_MEMORY): it for name, it in inputs.items() if name.startswith(_MEMORY)}
         tokens, held = self._tokens(inputs), inputs.get("held")
         with self._reduced(True):
-            tokens, explained = self.model.reader.fuse(tokens, memory)
+            tokens, explained = self._fuse(tokens, memory)
         velocity, steps = self._sampler(tokens, inputs, held), self._sampler.steps
         actions = integrate(velocity, inputs["noise"], steps, inputs["target"], held, inputs.get("pull"))
         return {"actions": actions, **explained}

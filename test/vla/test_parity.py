@@ -136,7 +136,7 @@ class Recorded(Graphed):
         self._function, self._graphs = function, {}
 
     def _record(self, inputs):
-        outputs = {}
+        inputs, outputs = {name: tensor.clone() for name, tensor in inputs.items()}, {}
         return SimpleNamespace(replay=lambda: outputs.update(self._function(inputs))), inputs, outputs
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -42,6 +42,9 @@ class Sampler(ABC):
     steps: int
     # The prompt lengths that cover every call, if it only ever queues GPU work and can be a CUDA graph.
     prompt_lengths: Sequence[int] = ()
+
+    def compile(self, compiler: Callable[[Any], Any]) -> None:  # noqa: B027
+        """Pass the functions that it calls again and again through `compiler`."""
 
     @abstractmethod
     def __call__(self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None) -> Velocity:

@@ -1,10 +1,10 @@
 """pi0.5's sampler without the work that cannot change its answer.
 
 It reads LeRobot's weights in place and rounds where LeRobot does. Shapes are fixed and nothing waits for the
-GPU, so a whole chunk can be one CUDA graph; the CPU runs the same code.
+GPU, so a whole chunk can be one CUDA graph. A GPU compiles each layer; the CPU runs the same code.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +16,7 @@ from kemo_ros.policy.lerobot.vla import Sampler, Vla
 
 PROMPT_MULTIPLE = 32
 _MASKED = -1e30
+_KEYS_MULTIPLE = 8  # a GPU's matrix units need aligned rows
 
 
 class _Layer(NamedTuple):
@@ -52,7 +53,7 @@ class FastSampler(Sampler):
         self._rotary, self._eps = backbone.rotary_emb, backbone.config.rms_norm_eps
         self._head_width = backbone.config.head_dim
         self._backbone, self._expert = ([_Layer.of(it) for it in part.layers] for part in (backbone, expert))
-        self._scales = [1 + norm.weight.float() for norm in _norms(backbone)]
+        self._scales = torch.stack([1 + norm.weight.float() for norm in _norms(backbone)])
 
         # The expert's norms depend on the time alone. The last entry is for committed rows.
         weight = model.action_in_proj.weight
@@ -61,77 +62,88 @@ class FastSampler(Sampler):
         table = torch.stack([norm.dense(condition) for norm in _norms(expert)], 1).unflatten(-1, (3, 1, -1))
         table[:, :, 0] += 1
         self._modulation = table  # (times, norms, scale | shift | gate, 1, width)
-        self._cache: Tensor | None = None
+        self._read, self._denoise = self._backbone_layer, self._expert_layer
+
+    def compile(self, compiler: Callable[[Any], Any]) -> None:
+        self._read, self._denoise = compiler(self._backbone_layer), compiler(self._expert_layer)
 
     def __call__(self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None) -> Velocity:
         model, rows, dtype = self._vla.model, self._vla.config.chunk_size, self._vla.dtype
         prefix = self._vla.prefix(tokens, prompt)
-        present = functional.pad(prefix.present[0], (0, rows), value=True)
-        bias = torch.where(present, 0.0, _MASKED).to(dtype)
         hidden = prefix.embeddings[0].to(dtype)
+        gap = -(len(hidden) + rows) % _KEYS_MULTIPLE
+        present = functional.pad(functional.pad(prefix.present[0], (0, gap)), (0, rows), value=True)
+        bias = torch.where(present, 0.0, _MASKED).to(dtype)
         turns = torch.stack(self._rotary(hidden, present.cumsum(0)[None] - 1))[:, 0, :, None]
-        cache = self._cache_for(tokens, len(present))
-        self._fill(cache[:, :, :-rows], hidden, turns[:, :-rows], bias[:-rows])
+        cache = self._keys_and_values(hidden, turns[:, : len(hidden)].contiguous(), bias[: len(hidden)])
+        cache, turns = functional.pad(cache, (0, 0, 0, gap)), turns[:, -rows:].contiguous()
 
         def velocity(noisy: Tensor, step: int) -> Tensor:
             modulation = self._modulation[step]
             if held is not None:
                 modulation = torch.where(held[0, :, None], self._modulation[-1], modulation)
             hidden = model.action_in_proj(noisy[0]).to(dtype)
-            features = self._denoise(cache, hidden, modulation, turns[:, -rows:], bias)
-            return model.action_out_proj(features.float())[None]
+            normed = self._modulated(hidden, modulation[0])
+            for index, layer in enumerate(self._expert):
+                norms = modulation[2 * index : 2 * index + 3]
+                hidden, normed = self._denoise(layer, hidden, normed, norms, cache[index], turns, bias)
+            return model.action_out_proj(normed.float())[None]
 
         return velocity
 
-    def _cache_for(self, tokens: Tensor, length: int) -> Tensor:
-        """(layers, key | value, length, head width), at the same address for every prompt."""
-        if self._cache is None:
-            config = self._vla.config
-            longest = tokens.shape[1] * tokens.shape[2] + config.tokenizer_max_length + config.chunk_size
-            shape = (len(self._backbone), 2, longest, self._head_width)
-            self._cache = tokens.new_zeros(shape, dtype=self._vla.dtype)
-        return self._cache[:, :, :length]
+    def _keys_and_values(self, hidden: Tensor, turns: Tensor, bias: Tensor) -> Tensor:
+        """(layers, key | value, tokens, head width), computed once for all the denoising steps."""
+        normed, cache = self._scaled(hidden, self._scales[0]), []
+        for index, layer in enumerate(self._backbone[:-1]):
+            scales = self._scales[2 * index + 1 : 2 * index + 3]
+            hidden, normed, pair = self._read(layer, hidden, normed, scales, turns, bias)
+            cache.append(pair)
+        # The expert reads nothing else of the last layer.
+        return torch.stack([*cache, self._project(self._backbone[-1], normed, turns)[1]])
 
-    def _fill(self, cache: Tensor, hidden: Tensor, turns: Tensor, bias: Tensor) -> None:
-        for index, layer in enumerate(self._backbone):
-            normed = (self._normed(hidden) * self._scales[2 * index]).to(hidden.dtype)
-            queries, cache[index, 0], cache[index, 1] = self._project(layer, normed, turns)
-            if index == len(self._backbone) - 1:
-                return  # the expert reads only keys and values
-            hidden = hidden + _attend(layer, queries, cache[index, 0], cache[index, 1], bias)
-            normed = (self._normed(hidden) * self._scales[2 * index + 1]).to(hidden.dtype)
-            hidden = hidden + _feed_forward(layer, normed)
+    def _backbone_layer(
+        self, layer: _Layer, hidden: Tensor, normed: Tensor, scales: Tensor, turns: Tensor, bias: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """A layer ends with the next one's norm, which a compiler can then join to its last sum."""
+        queries, pair = self._project(layer, normed, turns)
+        hidden = hidden + _attend(layer, queries, pair, bias)
+        hidden = hidden + _feed_forward(layer, self._scaled(hidden, scales[0]))
+        return hidden, self._scaled(hidden, scales[1]), pair
 
-    def _denoise(
-        self, cache: Tensor, hidden: Tensor, modulation: Tensor, turns: Tensor, bias: Tensor
-    ) -> Tensor:
-        rows, dtype = len(hidden), hidden.dtype
-        scales, shifts, gates = modulation[:, 0], modulation[:, 1], modulation[:, 2].to(dtype)
+    def _expert_layer(
+        self,
+        layer: _Layer,
+        hidden: Tensor,
+        normed: Tensor,
+        norms: Tensor,
+        cached: Tensor,
+        turns: Tensor,
+        bias: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        gates = norms[:2, 2].to(hidden.dtype)
+        queries, pair = self._project(layer, normed, turns)
+        hidden = hidden + gates[0] * _attend(layer, queries, torch.cat([cached, pair], 1), bias)
+        hidden = hidden + gates[1] * _feed_forward(layer, self._modulated(hidden, norms[1]))
+        return hidden, self._modulated(hidden, norms[2])
 
-        def normed(hidden: Tensor, norm: int) -> Tensor:
-            return torch.addcmul(shifts[norm], self._normed(hidden), scales[norm]).to(dtype)
+    def _scaled(self, hidden: Tensor, scale: Tensor) -> Tensor:
+        return (self._normed(hidden) * scale).to(hidden.dtype)
 
-        for index, layer in enumerate(self._expert):
-            queries, key, value = self._project(layer, normed(hidden, 2 * index), turns)
-            if hidden.requires_grad:  # guidance differentiates through this, so nothing may be overwritten
-                keys, values = torch.cat([cache[index, :, :-rows], torch.stack([key, value])], 1)
-            else:
-                cache[index, 0, -rows:], cache[index, 1, -rows:] = key, value
-                keys, values = cache[index]
-            hidden = torch.addcmul(hidden, _attend(layer, queries, keys, values, bias), gates[2 * index])
-            fed = _feed_forward(layer, normed(hidden, 2 * index + 1))
-            hidden = torch.addcmul(hidden, fed, gates[2 * index + 1])
-        return normed(hidden, -1)
+    def _modulated(self, hidden: Tensor, norm: Tensor) -> Tensor:
+        return torch.addcmul(norm[1], self._normed(hidden), norm[0]).to(hidden.dtype)
 
     def _normed(self, hidden: Tensor) -> Tensor:
         return functional.rms_norm(hidden.float(), hidden.shape[-1:], eps=self._eps)
 
-    def _project(self, layer: _Layer, hidden: Tensor, turns: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _project(self, layer: _Layer, hidden: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
         """Queries (tokens, heads, head width), and the one key and value that all heads share."""
         heads = functional.linear(hidden, layer.qkv).unflatten(-1, (-1, self._head_width))
-        first, second = heads[:, :-1].chunk(2, -1)
-        turned = torch.addcmul(heads[:, :-1] * turns[0], torch.cat([-second, first], -1), turns[1])
-        return turned[:, :-1], turned[:, -1], heads[:, -1]
+
+        def turned(part: Tensor) -> Tensor:
+            first, second = part.chunk(2, -1)
+            return torch.addcmul(part * turns[0], torch.cat([-second, first], -1), turns[1])
+
+        return turned(heads[:, :-2]), torch.stack([turned(heads[:, -2:-1])[:, 0], heads[:, -1]])
 
 
 def _norms(model: Any) -> list[Any]:
@@ -139,10 +151,10 @@ def _norms(model: Any) -> list[Any]:
     return [*(norm for pair in pairs for norm in pair), model.norm]
 
 
-def _attend(layer: _Layer, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+def _attend(layer: _Layer, queries: Tensor, pairs: Tensor, bias: Tensor) -> Tensor:
     """With one key head, the query heads are just more rows, and nothing need be repeated."""
-    scores = torch.addmm(bias, queries.flatten(0, 1), keys.T, alpha=queries.shape[-1] ** -0.5)
-    return functional.linear((scores.softmax(-1) @ values).view(len(queries), -1), layer.out)
+    scores = torch.add(bias, queries.flatten(0, 1) @ pairs[0].T, alpha=queries.shape[-1] ** -0.5)
+    return functional.linear((scores.softmax(-1) @ pairs[1]).view(len(queries), -1), layer.out)
 
 
 def _feed_forward(layer: _Layer, hidden: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""An encoder's own torch module: replayed as a CUDA graph, or eagerly on the CPU as a reference."""
+"""An encoder's own torch module: compiled into a CUDA graph, or run eagerly on the CPU as a reference."""
 
 import copy
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kemo_ros.runtime.cuda_graph import Graphed, compile_layers
 from kemo_ros.runtime.engines.interface import EMBEDDING, FP32, IMAGES, TOKENS, Backend, Model, Runner
 
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, FP32: torch.float32}
@@ -28,8 +29,8 @@ class Mixed:
     """Linear layers and attention in `precision`; normalisation and the residual stream in FP32."""
 
     def __init__(self, model: Model, precision: str, device: str) -> None:
-        self._module, self._dtype, self._device = own_copy(model, device), _DTYPES[precision], device
-        for layer in self._module.modules():
+        self.module, self._dtype, self._device = own_copy(model, device), _DTYPES[precision], device
+        for layer in self.module.modules():
             if isinstance(layer, nn.Linear):
                 layer.to(self._dtype)  # once, where autocast would at every call
             elif isinstance(layer, nn.Conv2d):  # the patch embedding, whose type the stream keeps
@@ -38,7 +39,7 @@ class Mixed:
     def __call__(self, images: Tensor) -> dict[str, Tensor]:
         reduced = self._dtype != torch.float32
         with torch.no_grad(), torch.autocast(self._device, self._dtype, reduced, cache_enabled=False):
-            return {name: tensor.float() for name, tensor in named(self._module(images)).items()}
+            return {name: tensor.float().contiguous() for name, tensor in named(self.module(images)).items()}
 
 
 def _blank(model: Model) -> Tensor:
@@ -57,27 +58,21 @@ class _Eager(Runner):
 
 class _Replayed(Runner):
     def __init__(self, model: Model, precision: str) -> None:
-        self._forward = Mixed(model, precision, "cuda")  # the graph points into its weights
-        self._host_images = _blank(model).pin_memory()
-        self._images = self._host_images.cuda()
-        self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        self._stream.wait_stream(torch.cuda.current_stream())
+        forward, self._stream = Mixed(model, precision, "cuda"), torch.cuda.Stream()
+        compile_layers(forward.module)
+        self._forward = Graphed(lambda inputs: forward(inputs[IMAGES]))
+        self._images = {IMAGES: _blank(model).pin_memory()}
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            with torch.cuda.stream(self._stream):
-                for _ in range(3):  # libraries set themselves up, which a capture forbids
-                    self._forward(self._images)
-            with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
-                self._results = {name: t.contiguous() for name, t in self._forward(self._images).items()}
-        self._host_results = {name: torch.zeros(t.shape).pin_memory() for name, t in self._results.items()}
-        self.inputs = {IMAGES: self._host_images.numpy()}
-        self.outputs = {name: tensor.numpy() for name, tensor in self._host_results.items()}
+            results = self._forward(self._images)
+        torch.cuda.synchronize()
+        self._results = {name: torch.zeros(tensor.shape).pin_memory() for name, tensor in results.items()}
+        self.inputs = {IMAGES: self._images[IMAGES].numpy()}
+        self.outputs = {name: tensor.numpy() for name, tensor in self._results.items()}
 
     def execute(self) -> None:
         with torch.cuda.stream(self._stream):
-            self._images.copy_(self._host_images, non_blocking=True)
-            self._graph.replay()
-            for name, tensor in self._results.items():
-                self._host_results[name].copy_(tensor, non_blocking=True)
+            for name, tensor in self._forward(self._images).items():
+                self._results[name].copy_(tensor, non_blocking=True)
         self._stream.synchronize()
 
 
