@@ -22,7 +22,8 @@ from kemo_ros.nodes.convert import time_ns
 from kemo_ros.nodes.joint_wire import JointWire
 
 # For real arms, a command is worked out this long before it is due, so that the work's length is no jitter.
-_LEAD_S, _MAX_LEAD_PERIODS = 0.0006, 0.3
+# It covers a tick, and a callback that had the interpreter first.
+_LEAD_S, _MAX_LEAD_PERIODS = 0.001, 0.5
 
 
 class ControllerNode(KemoNode):
@@ -103,6 +104,8 @@ class ControllerNode(KemoNode):
         rate_hz = self.run.robot.control_rate_hz
         lead_s = min(_LEAD_S, _MAX_LEAD_PERIODS / rate_hz) * self.run.real
         for due_s in ticks(rate_hz, self.stopping, lead_s=lead_s):
+            if lead_s and self.episode.teleop:  # the leaders' newest reading is worth more than an even beat
+                time.sleep(max(due_s - time.monotonic(), 0.0))
             self._tick(due_s)
 
     def _tick(self, due_s: float = 0.0) -> None:
