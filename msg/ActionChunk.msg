@@ -7,3 +7,5 @@ float64[] positions             # rows x joints, row-major
 uint32[] keyframe_ids
 float32[] attention             # share of attention on each of keyframe_ids
 float32 gate                    # mean gate opening, 0 to 1
+float32 progress -1             # the share of the work that the memory takes to be done, if it tells
+string[] phrases                # the events in the policy's text history, oldest first

@@ -20,7 +20,7 @@ from kemo_ros.parallel import usable_cores
 from kemo_ros.sim.task import select_tasks
 from kemo_ros.training.config import PRESETS
 
-METHODS = ("auto", "kemo", "uniform", "recent", "none")
+METHODS = ("auto", "kemo", "uniform", "recent", "none", "unimem", "imprint", "condense")
 ABLATIONS = ("kemo-no-gate", "kemo-unweighted", "none-weighted")
 DISTURBED = ("auto", "kemo", "uniform")
 DISTURBANCES = ("pauses", "failed-grasp", "unrelated-motion")

@@ -47,8 +47,11 @@ def test_every_method_gets_the_same_data_start_and_budget(compare):
         (base.out, methods[0].steps, base.batch_size, 60, *base.task)
     }
     presets = [TrainingConfig.read(args.config) for args in methods]
-    assert len({repr(preset.memory) for preset in presets}) == 8
-    assert len({preset.model_dump_json(exclude={"memory"}) for preset in presets}) == 1
+    assert len({repr(preset.memory) for preset in presets}) == 11
+    assert (
+        len({preset.model_dump_json(exclude={"memory": True, "schedule": {"steps"}}) for preset in presets})
+        == 1
+    )
 
 
 def test_it_resumes_where_it_failed_and_keeps_to_its_budget(compare, capsys):

@@ -11,7 +11,7 @@ from kemo_ros.memory.method import Writer
 from kemo_ros.robot import by_name
 from kemo_ros.runtime.detection import Detection
 from kemo_ros.runtime.encoder import Encoder
-from kemo_ros.runtime.keyframes import Keyframe, KeyframeFinder
+from kemo_ros.runtime.keyframes import Keyframe, KeyframeFinder, heard
 from kemo_ros.runtime.policy import Observation, Policy
 from kemo_ros.sim.lockstep import Lockstep
 from kemo_ros.sim.render import Poses
@@ -37,8 +37,11 @@ class PolicyEpisode:
         self._task, self._world, self._policy, self._rng = task, task.world, policy, rng
         self.run, manifest = Lockstep(task), policy.manifest
         self._delay_steps = INFERENCE_DELAY_STEPS + round(delay_s * manifest.rate_hz)
+        self._method = method = manifest.memory.method()
+        encoder = encoder if method.takes_keyframes else None
         detection = Detection(manifest.detector, manifest.rate_hz, manifest.joints, encoder)
-        self._finder = KeyframeFinder(detection, manifest.memory.method(), self._images)
+        self._finder = KeyframeFinder(detection, method, self._images)
+        self._listener = method.listener(manifest.rate_hz)
         self.writer: Writer[Poses] = policy.writer(self._images)
         tolerance = following_tolerance(task.world.robot, manifest.joints)
         self.planner = Planner(manifest.rate_hz, manifest.replan_steps, tolerance)
@@ -48,9 +51,12 @@ class PolicyEpisode:
         self.keyframes = 0
 
     def advance(self) -> None:
-        world, poses = self._world, self._world.poses()
-        joints = by_name(world.joints, world.robot.joint_names, self._policy.manifest.joints)
-        self._remember(joints, poses)
+        poses, joints = self._world.poses(), self._ordered(self._world.joints)
+        self._send(self._finder.push(joints, poses)[1], KEYFRAME_DELAY_STEPS)
+        if self._method.takes_actions:
+            self._finder.commanded(self._ordered(self.run.controller.command))
+        while self._keyframes and self._keyframes[0][0] <= self._step:
+            self._keyframes.popleft()[1].write_to(self.writer)
         if self.run.interrupted:  # as when an operator has taken over
             self.planner.reset()
         self._deliver_plan()
@@ -58,16 +64,20 @@ class PolicyEpisode:
             observation = Observation(
                 joints, self._images(poses), self._task.instruction, request.leftover, request.delay_steps
             )
-            self._inference = request, self._policy.plan(observation, self.writer.recall, self._rng).positions
+            plan = self._policy.plan(observation, self.writer.recall, self._rng)
+            self._inference = request, plan.positions
+            due = heard(self._listener, Keyframe(self._step, poses, joints), plan.events)
+            self._send(due, self._delay_steps + KEYFRAME_DELAY_STEPS)
         self.run.advance()
         self._step += 1
 
-    def _remember(self, joints: np.ndarray, poses: Poses) -> None:
-        for keyframe in self._finder.push(joints, poses)[1]:
-            self._keyframes.append((self._step + KEYFRAME_DELAY_STEPS, keyframe))
+    def _ordered(self, values: np.ndarray) -> np.ndarray:
+        return by_name(values, self._world.robot.joint_names, self._policy.manifest.joints)
+
+    def _send(self, keyframes: list[Keyframe[Poses]], delay_steps: int) -> None:
+        for keyframe in keyframes:
+            self._keyframes.append((self._step + delay_steps, keyframe))
             self.keyframes += not keyframe.sampled
-        while self._keyframes and self._keyframes[0][0] <= self._step:
-            self._keyframes.popleft()[1].write_to(self.writer)
 
     def _deliver_plan(self) -> None:
         if not self._inference or self._step < self._inference[0].step + self._delay_steps:

@@ -11,12 +11,17 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from kemo_ros.errors import unknown
-from kemo_ros.events.detector import Frame
+from kemo_ros.events.detector import Event, Frame
 from kemo_ros.settings import Settings
 
 # The array of this name is (cameras, slots, tokens, width), and its slots depend on nothing but the frames
 # in `Recall.keyframe_ids`, the last repeated. Training relies on that to store each frame once.
 BANK = "bank"
+# In the batches of a `cumulative` method: which of the batch's tapes is a sample's, and how many rows it saw.
+TAPE, SEEN = "tape", "seen"
+
+Arrays = Mapping[str, np.ndarray]
+Write = Callable[[Arrays], dict[str, np.ndarray]]  # `Reader.write`, for one episode and without torch
 
 
 class Arrival(NamedTuple):
@@ -24,6 +29,26 @@ class Arrival(NamedTuple):
 
     step: int
     known_step: int
+
+
+class Heard(NamedTuple):
+    """The same, of an event that the policy itself reports."""
+
+    step: int
+    known_step: int
+    kind: int
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """A recorded episode, without its images."""
+
+    rate_hz: float
+    joint_names: Sequence[str]
+    joints: np.ndarray
+    events: Sequence[Event[int]]  # the detector's keyframes
+    imitated: np.ndarray  # per frame; false where the arms were disturbed, or showed an example
+    spare: np.ndarray  # the steps that are encoded in any case
 
 
 @dataclass(frozen=True)
@@ -48,6 +73,28 @@ class Writer(Generic[Frame]):
     def observe(self, step: int, frame: Frame, joints: np.ndarray) -> None:
         """Take a step that `Method.wants_step` asked for, and update `recall`."""
 
+    def executed(self, action: np.ndarray) -> None:
+        """Take the command of the step before the one that is observed next. Step 0 has none."""
+
+    def hear(self, step: int, frame: Frame, kind: int) -> None:
+        """Take an event from the method's `Listener`, and update `recall`."""
+
+    def with_weights(self, write: Write) -> "Writer[Frame]":
+        """What a rollout uses: this writer, followed by the trained part. Training uses it plain."""
+        return self
+
+    def unwritten(self) -> dict[str, np.ndarray]:
+        """Arrays such as `write` is given. None, if the method has no trained part."""
+        return {}
+
+
+class Listener(Generic[Frame]):
+    """Turns one episode's plans into events. It runs beside the policy's caller. This base finds none."""
+
+    def push(self, step: int, frame: Frame, events: np.ndarray) -> list[tuple[Frame, int]]:
+        """Given what the plan for this frame reported: the frames and kinds that are now due in memory."""
+        return []
+
 
 class Method(Settings):
     """A method's settings, and the parts of it that need no torch."""
@@ -55,6 +102,11 @@ class Method(Settings):
     # Whether it wants steps after the first. A caller that cannot supply them must refuse the method.
     takes_steps: ClassVar[bool] = False
     takes_joints: ClassVar[bool] = False  # whether it reads the joints that come with a frame
+    takes_keyframes: ClassVar[bool] = True  # whether the detector's are passed on to it
+    takes_actions: ClassVar[bool] = False
+    # Whether every step counts for good. Training then gives `Reader.recollect` tapes: each array with a row
+    # for every state of an episode's writer, the future included, beside TAPE and SEEN.
+    cumulative: ClassVar[bool] = False
 
     keyframe_weight: PositiveFloat = 1.0  # in the loss, of samples near one of the detector's keyframes
     keyframe_reach_s: NonNegativeFloat = 0.1
@@ -67,9 +119,32 @@ class Method(Settings):
         """Whether the writer must observe this step. It has no state, so it can run far from the writer."""
         return False
 
-    def prompt(self, instruction: str, arrays: Mapping[str, np.ndarray]) -> str:
-        """The text that the policy reads, given the writer's arrays."""
+    def listener(self, rate_hz: float) -> Listener:
+        return Listener()
+
+    def kinds(self) -> tuple[str, ...]:
+        """A phrase for each kind of event that the policy reports."""
+        return ()
+
+    def recited(self, arrays: Arrays) -> tuple[str, ...]:
+        """The phrases in the writer's arrays, oldest first."""
+        return ()
+
+    def prompt(self, instruction: str, arrays: Arrays) -> str:
+        """The text for a policy with a language model, given the writer's arrays."""
         return instruction
+
+    def takes_tower(self) -> bool:
+        """Whether its reader runs the layers of the policy's vision transformer, if there is one."""
+        return False
+
+    def in_tower(self, side: int) -> Self:
+        """With the settings for a transformer of `side` x `side` patches."""
+        return self
+
+    def first_stage(self, steps: int) -> tuple[int, float]:
+        """The steps and learning rate of `Reader.rehearsal`, ahead of this many with the policy."""
+        return 0, 0.0
 
     def fitted(
         self,
@@ -79,6 +154,22 @@ class Method(Settings):
     ) -> Self:
         """With the settings that it takes from the demonstrations. Disturbances' keyframes are left out."""
         return self
+
+    def labelled(self, demonstrations: Sequence[Demonstration]) -> Self:
+        """With the kinds of event that they hold."""
+        return self
+
+    def heard(self, demonstration: Demonstration, rng: np.random.Generator) -> list[Sequence[Heard]]:
+        """Versions of what its listener would have found, to train on in place of `histories`."""
+        return []
+
+    def targets(self, demonstration: Demonstration) -> dict[str, np.ndarray]:
+        """Arrays with a row per frame, for the reader's losses alone."""
+        return {}
+
+    def thinned(self, batch: Arrays, uniform: Callable[[], np.ndarray]) -> dict[str, np.ndarray]:
+        """A training batch of the writer's arrays, after dropout. `uniform` draws a number per sample."""
+        return dict(batch)
 
     def histories(
         self, keyframes: Sequence[Arrival], spare: np.ndarray, rate_hz: float, rng: np.random.Generator
@@ -115,7 +206,10 @@ class MemoryChoice(Settings):
 
     def reader(self, width: int, cameras: int) -> Any:
         """The torch module that `memory.reader.Reader` describes."""
-        return self._module("reader").READER(self.method(), width, cameras)
+        return self.reader_class()(self.method(), width, cameras)
+
+    def reader_class(self) -> Any:
+        return self._module("reader").READER
 
     def spelled_out(self) -> "MemoryChoice":
         """With every default written down, so that a stored model outlives changes to them."""

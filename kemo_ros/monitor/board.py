@@ -79,6 +79,8 @@ class Board:
             bank=journal.bank(episode.start),
             gate=journal.chunk.gate if journal.chunk and journal.chunk.attention else None,
             nodes={node: self._health(node, now_s) for node in sorted(self._beats)},
+            phrases=journal.chunk.phrases if journal.chunk else (),
+            progress=journal.chunk.progress if journal.chunk and journal.chunk.progress >= 0 else None,
         )
 
     def _health(self, node: str, now_s: float) -> Health:

@@ -59,6 +59,8 @@ class View:
     bank: Sequence[Slot]  # with no memory node, the keyframes
     gate: float | None
     nodes: Mapping[str, Health]
+    phrases: Sequence[str] = ()  # the events that the policy has named
+    progress: float | None = None
 
     @property
     def live(self) -> bool:

@@ -14,7 +14,7 @@ from kemo_ros.events.pictures import Images
 from kemo_ros.images import rgb_of
 from kemo_ros.memory.method import Recall
 from kemo_ros.runtime.keyframes import Keyframe
-from kemo_ros.step import NS_PER_S
+from kemo_ros.step import NS_PER_S, Step
 
 
 def time_msg(stamp_ns: int) -> Time:
@@ -46,7 +46,25 @@ def image_array(message: Image) -> np.ndarray:
 
 def keyframe_of(message: msg.Keyframe) -> Keyframe[Images]:
     images = [image_array(image) for image in message.images]
-    return Keyframe(message.id, images, np.array(message.joints), message.sampled)
+    action, kind = np.array(message.action) if message.action else None, message.kind
+    return Keyframe(
+        message.id, images, np.array(message.joints), message.sampled, action, None if kind < 0 else kind
+    )
+
+
+def keyframe_msg(episode_id: int, keyframe: Keyframe[Step], cameras: Sequence[str]) -> msg.Keyframe:
+    frames = zip(cameras, keyframe.frame.frames, strict=True)
+    message = msg.Keyframe(
+        episode_id=episode_id,
+        id=keyframe.id,
+        sampled=keyframe.sampled,
+        joints=packed("d", keyframe.joints),
+        action=packed("d", () if keyframe.action is None else keyframe.action),
+        kind=-1 if keyframe.kind is None else keyframe.kind,
+        images=[image_msg(frame.stamp_ns, camera, frame.value) for camera, frame in frames],
+    )
+    message.header.stamp = time_msg(keyframe.frame.stamp_ns)
+    return message
 
 
 def memory_msg(episode_id: int, model: str, recall: Recall, offered: int) -> msg.Memory:

@@ -6,12 +6,12 @@ from kemo_ros.events.detector import Event
 from kemo_ros.events.uncalibrated import settings_for
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
-from kemo_ros.nodes.convert import image_msg, packed, time_msg
+from kemo_ros.nodes.convert import keyframe_msg, time_msg
 from kemo_ros.nodes.run import Run
 from kemo_ros.nodes.streams import Steps
 from kemo_ros.runtime.detection import Detection
 from kemo_ros.runtime.keyframes import Keyframe, KeyframeFinder
-from kemo_ros.step import Step
+from kemo_ros.step import COMMANDS, Step
 
 
 def _detection(run: Run) -> Detection:
@@ -38,7 +38,8 @@ class EventDetectorNode(KemoNode):
         self._saliency = self.publisher(topics.SALIENCY)
         self._events = self.publisher(topics.EVENTS)
         self._keyframes = self.publisher(topics.KEYFRAMES)
-        self._steps = Steps(self, self._on_step, self.run.joint_names, self._cameras)
+        commands = bool(self._method and self._method.takes_actions)
+        self._steps = Steps(self, self._on_step, self.run.joint_names, self._cameras, commands=commands)
 
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.id != before.id:
@@ -53,12 +54,15 @@ class EventDetectorNode(KemoNode):
         self._finder: KeyframeFinder[Step] = KeyframeFinder(
             self._detection, self._method, lambda step: step.images
         )
+        self._finder.steps = self._first_step = self.run.first_step(self.episode.index)
         self._candidates = self._offered = 0
 
     def _on_step(self, step: Step) -> None:
         event, keyframes = self._finder.push(step.joints, step)
+        if command := step.samples.get(COMMANDS):
+            self._finder.commanded(command.value)
         for keyframe in keyframes:
-            self._keyframes.publish(self._keyframe_msg(keyframe))
+            self._keyframes.publish(keyframe_msg(self.episode.id, keyframe, self._cameras))
         self._offered += len(keyframes)
         if event:
             self._publish(event)
@@ -71,23 +75,11 @@ class EventDetectorNode(KemoNode):
         )
         self._saliency.publish(saliency)
 
-    def _keyframe_msg(self, keyframe: Keyframe[Step]) -> msg.Keyframe:
-        frames = zip(self._cameras, keyframe.frame.frames, strict=True)
-        message = msg.Keyframe(
-            episode_id=self.episode.id,
-            id=keyframe.id,
-            sampled=keyframe.sampled,
-            joints=packed("d", keyframe.joints),
-            images=[image_msg(frame.stamp_ns, camera, frame.value) for camera, frame in frames],
-        )
-        message.header.stamp = time_msg(keyframe.frame.stamp_ns)
-        return message
-
     def _publish(self, event: Event[Keyframe[Step]]) -> None:
         message = msg.Event(
             episode_id=self.episode.id,
-            step=event.step,
-            confirmed_step=event.confirmed_step,
+            step=self._first_step + event.step,
+            confirmed_step=self._first_step + event.confirmed_step,
             saliency=float(event.saliency),
             visual_change=float(event.visual_change),
             accepted=bool(event.accepted),

@@ -80,6 +80,7 @@ def _check(run: Run) -> None:
     if repeated := [name for name in run.joint_names if run.joint_names.count(name) > 1]:
         raise FileError(options.dataset, f"names the joint '{repeated[0]}' twice, and topics match by name")
     run.rules  # noqa: B018 (refuses an episode that the dataset lacks)
+    run.first_step(0)  # refuses examples that do not fit
     if options.video:
         _check_video(options.video, run)
 

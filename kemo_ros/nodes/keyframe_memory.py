@@ -10,7 +10,7 @@ from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import keyframe_of, memory_msg
 from kemo_ros.runtime.dinov2 import MODEL
 from kemo_ros.runtime.encoder import Encoder
-from kemo_ros.runtime.policy import load_encoder
+from kemo_ros.runtime.policy import load_encoder, load_write
 
 
 class KeyframeMemory(KemoNode):
@@ -26,13 +26,17 @@ class KeyframeMemory(KemoNode):
         assert encoder
         self._encoder, self._model = encoder, MODEL if run.mode == "replay" else run.bundle.fingerprint
         self._method, self._width = run.memory.method(), encoder.warm(len(run.cameras)).shape[-1]
-        self._encode_ms = 0.0
+        self._write = load_write(run.bundle, engine) if run.mode == "rollout" else lambda _: {}
+        self._example, self._encode_ms = run.load_examples(), 0.0
         self._memory = self.publisher(topics.MEMORY)
         self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
 
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.id != before.id:
-            self._writer = self._method.writer(self._encoder.tokens, len(self.run.cameras), self._width)
+            plain = self._method.writer(self._encoder.tokens, len(self.run.cameras), self._width)
+            self._writer = plain.with_weights(self._write)
+            for keyframe in self._example(episode.index):
+                keyframe.write_to(self._writer)
             self._offered = 0
             self._publish()
         self.settle(episode)

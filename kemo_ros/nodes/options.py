@@ -27,6 +27,9 @@ class Options(Settings):
     model: _Model = Field(
         None, description="model folder or hub name (default in simulation: the shipped one)"
     )
+    example: _Dataset = Field(
+        None, description="a dataset whose episodes take turns as the demonstration that memory starts with"
+    )
     engine: str = Field(
         "auto",
         description="auto (default), tensorrt, onnxruntime-cuda, torch-cuda, openvino or onnxruntime-cpu",
@@ -91,6 +94,7 @@ NAMES: dict[Mode, tuple[str, ...]] = {
         *_ROBOT,
         "model",
         "server",
+        "example",
         "engine",
         "speed",
         "other_cameras",

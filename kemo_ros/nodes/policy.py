@@ -20,9 +20,9 @@ from kemo_ros.events.pictures import Images
 from kemo_ros.memory.method import Recall
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
-from kemo_ros.nodes.convert import keyframe_of, memory_msg, packed, recall_of, time_msg
+from kemo_ros.nodes.convert import keyframe_msg, keyframe_of, memory_msg, packed, recall_of, time_msg
 from kemo_ros.nodes.streams import Steps
-from kemo_ros.runtime.keyframes import Keyframe
+from kemo_ros.runtime.keyframes import Keyframe, heard
 from kemo_ros.runtime.local import LocalPolicy
 from kemo_ros.runtime.policy import Observation, Plan, load_policy
 from kemo_ros.serving.connection import Connection, ConnectionLost
@@ -39,6 +39,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Job:
     episode: Episode
+    step: Step
     request: Request
     observation: Observation
     recall: Recall | None  # None if the policy keeps the memory itself
@@ -67,6 +68,9 @@ class PolicyNode(KemoNode):
         self._offered = 0
         self._remembered: tuple[tuple[int, ...], int] | None = None  # as last published
         self._inference_ms, self._told = 0.0, set[str]()
+        self._method = run.memory.method()
+        self._example = (lambda _: ()) if run.memory_node else run.load_examples()
+        self._heard = self.publisher(topics.KEYFRAMES) if self._method.kinds() else None
         self._chunks = self.publisher(topics.ACTION_CHUNK)
         self._message = msg.ActionChunk(joint_names=run.joint_names, period_s=1 / run.rate_hz)
         self._steps = Steps(self, self._on_step, run.joint_names, run.cameras)
@@ -93,7 +97,9 @@ class PolicyNode(KemoNode):
         run = self.run
         if episode.id != before.id:
             self._recall, self._rng = None, np.random.default_rng([self.options.seed, episode.index])
-            self._ready = not (run.memory_node or run.memory.method().wants_step(0, run.rate_hz))
+            self._ready = not (
+                run.memory_node or self._method.wants_step(run.first_step(episode.index), run.rate_hz)
+            )
             self._work.set()
         if (episode.id, episode.phase, episode.teleop) != (before.id, before.phase, before.teleop):
             with self._planning:
@@ -135,7 +141,7 @@ class PolicyNode(KemoNode):
             observation = Observation(
                 step.joints, step.images, episode.instruction, request.leftover, request.delay_steps
             )
-            self._jobs.append(_Job(episode, request, observation, self._recall, self._rng))
+            self._jobs.append(_Job(episode, step, request, observation, self._recall, self._rng))
             self._work.set()
 
     def _infer(self) -> None:
@@ -168,9 +174,13 @@ class PolicyNode(KemoNode):
         self.stopping.wait(_RETRY_S)
 
     def _remember(self) -> None:
-        episode_id = self.episode.id
+        episode_id, index = (episode := self.episode).id, episode.index
         if episode_id != self._begun_id:
             self._policy.begin()
+            self._listener = self._method.listener(self.run.rate_hz)
+            with ordinary_priority():
+                for keyframe in self._example(index):
+                    self._policy.add(keyframe)
             self._begun_id, self._offered, self._remembered = episode_id, 0, None
         while self._keyframes and self._keyframes[0][0] <= episode_id:
             owner_id, keyframe = self._keyframes.popleft()
@@ -200,6 +210,10 @@ class PolicyNode(KemoNode):
             self._tell_once(f"dropped a plan that {dropped}")
         if not overlapping:
             self._tell_once("inference is too slow to overlap with motion, so the arms stop for each plan")
+        if self._heard:
+            planned = Keyframe(job.step.index, job.step, job.step.joints)
+            for event in heard(self._listener, planned, plan.events):
+                self._heard.publish(keyframe_msg(job.episode.id, event, self.run.cameras))
         self._remember()
 
     def _next_step(self, episode: Episode) -> int:
@@ -212,6 +226,7 @@ class PolicyNode(KemoNode):
         message.episode_id, message.positions = episode.id, packed("d", chunk.positions)
         message.keyframe_ids = packed("I", self._policy.keyframe_ids)
         message.attention, message.gate = packed("f", plan.attention), plan.gate
+        message.progress, message.phrases = -1.0 if plan.progress is None else plan.progress, plan.phrases
         message.header.stamp = time_msg(step_time_ns(episode.start_ns, int(chunk.start_s), self.run.rate_hz))
         self._chunks.publish(message)
         self.counts["chunks"] += 1

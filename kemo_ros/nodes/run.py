@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,8 @@ from kemo_ros.serving.metadata import Metadata
 
 if TYPE_CHECKING:
     from kemo_ros.data.dataset import Dataset, Episode
+    from kemo_ros.events.pictures import Images
+    from kemo_ros.runtime.keyframes import Keyframe
 
 METADATA = "metadata.json"  # in the scratch folder
 # With no model: DINOv2's size, and thumbnails that VGA divides into cheaply.
@@ -97,6 +100,35 @@ class Run:
         if not self.options.dataset:
             raise KemoError("name the dataset to replay")
         return Dataset(self.options.dataset)
+
+    @functools.cached_property
+    def _examples(self) -> "Dataset | None":
+        if not self.options.example:
+            return None
+        from kemo_ros.data.dataset import Dataset
+        from kemo_ros.labelling.example import check_examples
+
+        if not self.metadata.remembers or self.memory.method().kinds():
+            raise KemoError(f"the memory '{self.memory.name}' cannot take an example")
+        dataset = Dataset(self.options.example)
+        check_examples(dataset, self.joint_names, self.cameras, self.rate_hz)
+        return dataset
+
+    def first_step(self, index: int) -> int:
+        """The id of an episode's step 0. Ids count on from the end of its example."""
+        dataset = self._examples
+        return dataset.episodes[index % len(dataset.episodes)].length if dataset else 0
+
+    def load_examples(self) -> "Callable[[int], Sequence[Keyframe[Images]]]":
+        """What gives the keyframes that an episode's memory starts with."""
+        if not (dataset := self._examples):
+            return lambda _: ()
+        from kemo_ros.labelling.example import example_keyframes
+
+        detection = self.metadata.detection(self.encoder_bundle, self.options.engine)
+        given = (detection, self.memory.method(), self.cameras, self.image_px)
+        loaded = [example_keyframes(dataset, it, *given) for it in dataset.episodes[: self.rules.episodes]]
+        return lambda index: loaded[index % len(loaded)]
 
     @property
     def played(self) -> list["Episode"]:

@@ -44,7 +44,8 @@ class Video(KemoNode):
         return self._steps.problem()
 
     def _on_keyframe(self, keyframe: msg.Keyframe) -> None:
-        self._film.add_keyframe(keyframe.id, keyframe.id / self.run.rate_hz, image_array(keyframe.images[0]))
+        time_s = (keyframe.id - self.run.first_step(self.episode.index)) / self.run.rate_hz
+        self._film.add_keyframe(keyframe.id, time_s, image_array(keyframe.images[0]))
 
     def _on_memory(self, memory: msg.Memory) -> None:
         self._remembered = memory.keyframe_ids

@@ -26,6 +26,7 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 ENCODER_GRAPH = "encoder.onnx"
 POLICY_GRAPH = "policy.onnx"
+MEMORY_GRAPH = "memory.onnx"  # only for a writer with a trained part
 SAMPLES = "samples.npy"  # frames of its dataset, on which reduced precision is checked
 DEFAULT_MEMORY = "kemo"
 # Every node opens the bundle. Only the one that loads them reads files larger than this.

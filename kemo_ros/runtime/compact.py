@@ -3,13 +3,13 @@
 import numpy as np
 
 from kemo_ros.errors import FileError
-from kemo_ros.memory.method import Recall
+from kemo_ros.memory.method import Arrays, Recall
 from kemo_ros.policy.compact.instruction import check_instruction, instruction_features
 from kemo_ros.policy.prefix import prefix_of
 from kemo_ros.runtime.bundle import MANIFEST, POLICY_GRAPH, Bundle
 from kemo_ros.runtime.encoder import Images
 from kemo_ros.runtime.engine import Engine
-from kemo_ros.runtime.policy import Observation, Plan, Policy, load_encoder, shares_encoder
+from kemo_ros.runtime.policy import Observation, Plan, Policy, load_encoder, load_write, shares_encoder
 
 
 class CompactRuntime(Policy):
@@ -22,11 +22,14 @@ class CompactRuntime(Policy):
             )
         self.encoder, self._normalisation = encoder, bundle.manifest.normalisation
         self._engine = Engine(bundle.folder / POLICY_GRAPH, engine)
-        self._method = bundle.manifest.memory.method()
+        self._method, self._write = bundle.manifest.memory.method(), load_write(bundle, engine)
         self.engine_name = self._engine.name
 
     def tokens(self, images: Images) -> np.ndarray:
         return self.encoder.tokens(images)
+
+    def write(self, arrays: Arrays) -> dict[str, np.ndarray]:
+        return self._write(arrays)
 
     def plan(self, observation: Observation, recall: Recall, rng: np.random.Generator) -> Plan:
         normalisation, joints = self._normalisation, observation.joints
@@ -39,15 +42,10 @@ class CompactRuntime(Policy):
         }
         if known := self.manifest.known_instructions:
             check_instruction(observation.instruction, known)
-            prompt = self._method.prompt(observation.instruction, recall.arrays)
-            inputs["instruction"] = instruction_features(prompt)
+            inputs["instruction"] = instruction_features(observation.instruction)
         batch = {name: array[None] for name, array in inputs.items()}
         outputs = {name: value[0] for name, value in self._engine.run(batch).items()}
-        return Plan(
-            normalisation.positions(outputs["actions"], joints),
-            outputs.get("attention", np.zeros(0))[: len(recall.keyframe_ids)],
-            float(outputs.get("gate", 0.0)),
-        )
+        return Plan.of(normalisation.positions(outputs["actions"], joints), outputs, recall, self._method)
 
     def _prefix(self, observation: Observation) -> dict[str, np.ndarray]:
         rows, joints = self.manifest.chunk_rows, observation.joints

@@ -10,7 +10,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from kemo_ros.memory.method import Recall
+from kemo_ros.errors import KemoError
+from kemo_ros.memory.method import Arrays, Recall
+from kemo_ros.memory.reader import batch_of_one
 from kemo_ros.policy.lerobot.checkpoint import ACTION, STATE
 from kemo_ros.policy.lerobot.flow import integrate
 from kemo_ros.policy.lerobot.model import loading
@@ -43,8 +45,11 @@ class VlaRuntime(Policy):
         self._lock = threading.Lock()  # over the sampler's buffers and the state in LeRobot's processors
         self._compiled: Encoder | None = None
         # On a GPU, the policy's own encoder is part of the one CUDA graph, and its tokens never leave.
-        automatic = engine == "auto" and (self._device.type == "cuda" or bundle.plain)
+        automatic = engine == "auto" and (self._device.type == "cuda" or bundle.plain or model.lends_tower)
         if not (automatic or engine == self.engine_name):
+            if model.lends_tower:
+                cause = f"this model's memory runs inside SigLIP; use auto or {self.engine_name}"
+                raise KemoError(f"engine {engine} cannot start: {cause}")
             self._compiled = self._compile(bundle, engine)
             running = self._compiled.engine
             self.engine_name += f", SigLIP on {running.name} in {running.precision}"
@@ -57,14 +62,17 @@ class VlaRuntime(Policy):
         with self._lock:
             return self._tokens(self._seen(images))[0].cpu().numpy()
 
+    def write(self, arrays: Arrays) -> dict[str, np.ndarray]:
+        with self._lock, self._reduced(True):
+            return self.model.reader.write_arrays(arrays)
+
     @torch.no_grad()
     def plan(self, observation: Observation, recall: Recall, rng: np.random.Generator) -> Plan:
         with self._lock:
             outputs = self._sample(self._inputs(observation, recall, rng))
             positions = self.model.positions(outputs["actions"][..., : len(observation.joints)])
-            attention = outputs.get("attention", torch.zeros(1, 0))[0, : len(recall.keyframe_ids)]
-            gate = float(outputs.get("gate", 0.0))
-            return Plan(positions[0].double().numpy(), attention.float().cpu().numpy(), gate)
+            told = {name: it[0].float().cpu().numpy() for name, it in outputs.items() if name != "actions"}
+            return Plan.of(positions[0].double().numpy(), told, recall, self._method)
 
     @torch.no_grad()
     def warm(self) -> None:
@@ -111,17 +119,19 @@ class VlaRuntime(Policy):
         memory = {name.removeprefix(_MEMORY): it for name, it in inputs.items() if name.startswith(_MEMORY)}
         tokens, held = self._tokens(inputs), inputs.get("held")
         with self._reduced(True):
+            context, adapt = self.model.consult(tokens, memory, inputs)
             tokens, explained = self._fuse(tokens, memory)
-        velocity, steps = self._sampler(tokens, inputs, held), self._sampler.steps
+        velocity, summary = self._sampler(tokens, inputs, held, adapt and self._reduced(True)(adapt))
+        steps = self._sampler.steps
         actions = integrate(velocity, inputs["noise"], steps, inputs["target"], held, inputs.get("pull"))
-        return {"actions": actions, **explained}
+        with self._reduced(True):
+            return {"actions": actions, **explained, **self.model.reader.report(summary, context)}
 
     def _memory(self, recall: Recall) -> Tensors:
         """Keys and values are projected when the bank changes, not for each chunk."""
         if self._prepared[0] is not recall:
-            arrays = {name: torch.tensor(it[None], device=self._device) for name, it in recall.arrays.items()}
             with self._reduced(True):
-                prepared = self.model.reader.prepare(arrays)
+                prepared = self.model.reader.prepare(batch_of_one(recall.arrays, self._device))
             self._prepared = recall, {_MEMORY + name: tensor for name, tensor in prepared.items()}
         return self._prepared[1]
 
@@ -187,7 +197,7 @@ def _load(bundle: Bundle) -> Vla:
     model = bundle.family.model()(bundle.checkpoint)
     model.load_processors()
     if not bundle.plain:
-        model.reader = manifest.memory.reader(model.width, len(manifest.cameras))
+        model.remember(manifest.memory, len(manifest.cameras))
         with loading(bundle.folder / WEIGHTS):
             model.reader.load_state_dict(load_file(bundle.folder / WEIGHTS))
     _store_reduced(model.reader, model.dtype)

@@ -9,8 +9,8 @@ import numpy as np
 from kemo_ros.errors import KemoError
 from kemo_ros.events.pictures import Images
 from kemo_ros.memory.method import Recall, Writer
-from kemo_ros.runtime.bundle import Manifest
 from kemo_ros.runtime.keyframes import Keyframe
+from kemo_ros.runtime.policy import Policy
 from kemo_ros.serving.tokens import TokenCache
 from kemo_ros.serving.wire import RESEND
 
@@ -27,8 +27,8 @@ class _Pixels:
 class ClientMemory:
     """A listed keyframe's frame is its images, or None if they came before. A refusal changes nothing."""
 
-    def __init__(self, manifest: Manifest, cache: TokenCache) -> None:
-        self._manifest, self._cache = manifest, cache
+    def __init__(self, policy: Policy, cache: TokenCache) -> None:
+        self._policy, self._cache = policy, cache
         self._episode: object = _NO_EPISODE
         self._written: dict[_Key, Keyframe[_Pixels]] = {}
         self._writer: Writer[_Pixels] = Writer()
@@ -46,9 +46,7 @@ class ClientMemory:
             raise KemoError(f"{RESEND} {lost[0]}: this server no longer holds them")
         self._episode = _NO_EPISODE  # if the encoder fails, a half-written memory must not be continued
         if not continues:
-            manifest = self._manifest
-            method = manifest.memory.method()
-            self._writer = method.writer(self._tokens, len(manifest.cameras), manifest.token_width)
+            self._writer = self._policy.writer_of(self._tokens)
         for keyframe in due:
             keyframe.write_to(self._writer)
         self._cache.trim()
@@ -63,7 +61,9 @@ class ClientMemory:
     ) -> Keyframe[_Pixels]:
         if keyframe.frame is not None:
             pixels = _Pixels(self._cache.digest(keyframe.frame), keyframe.frame)
-            return Keyframe(keyframe.id, pixels, keyframe.joints, keyframe.sampled)
+            return Keyframe(
+                keyframe.id, pixels, keyframe.joints, keyframe.sampled, keyframe.action, keyframe.kind
+            )
         if keyframe.key not in written:
             raise KemoError(f"{RESEND} {keyframe.id}: this connection has not seen them in this episode")
         return written[keyframe.key]
@@ -76,6 +76,7 @@ class ClientMemory:
             list(wanted)[: len(kept)] == kept
             and bool(kept or not self._written)
             and all(wanted[key].frame == self._written[key].frame for key in kept)
+            and all(wanted[key].kind == self._written[key].kind for key in kept)
             and all(key in wanted for key in self._written if key[0] in recalled)
         )
 

@@ -77,7 +77,7 @@ class Metadata(Settings):
     @property
     def detector_sees(self) -> bool:
         by_motion = isinstance(self.detector, AutoSettings) and not self.detector.watch_scene
-        return self.visual_filter != "none" and not by_motion
+        return self.visual_filter != "none" and not by_motion and self.memory.method().takes_keyframes
 
     def check_detectable(self, bundle: Bundle | None) -> None:
         """A client's detector may need the model's own encoder, which only a copy of the model has."""

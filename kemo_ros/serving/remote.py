@@ -1,5 +1,6 @@
 """A served policy as its client sees it: keyframes go up once, and again if the server has lost them."""
 
+import logging
 import statistics
 import time
 import uuid
@@ -20,6 +21,7 @@ from kemo_ros.serving.wire import MAX_KEYFRAMES, RESEND
 
 _MIN_PATIENCE_S = 2.0
 _PATIENCE_REQUESTS = 4  # guidance alone can triple an inference
+_log = logging.getLogger(__name__)
 
 
 class Transport(Protocol):
@@ -37,6 +39,7 @@ class RemotePolicy:
         self._transport, self._metadata = transport, metadata
         self._durations_s: deque[float] = deque([0.0], maxlen=5)
         self._deadline_s: float | None = None
+        self._cumulative = metadata.memory.method().cumulative
         frame_bytes = len(metadata.cameras) * metadata.image_px**2 * 3 + 1000
         # As many as fit in one message beside the observation, which is how they go after a reconnect.
         self._capacity = min(MAX_KEYFRAMES, metadata.max_message_bytes // frame_bytes - 2)
@@ -53,11 +56,16 @@ class RemotePolicy:
         self._episode = uuid.uuid4().hex
         self._keyframes: dict[tuple[int, bool], Keyframe[Images]] = {}
         self._sent: set[tuple[int, bool]] = set()
+        self._backlog: deque[Keyframe[Images]] = deque()  # for which the list has no room yet
         self.keyframe_ids: tuple[int, ...] = ()  # those that the last plan recalled
 
     def add(self, keyframe: Keyframe[Images]) -> None:
-        if not self._metadata.remembers:
-            return
+        if self._cumulative:
+            self._backlog.append(keyframe)
+        elif self._metadata.remembers:
+            self._list(keyframe)
+
+    def _list(self, keyframe: Keyframe[Images]) -> None:
         self._keyframes[keyframe.key] = keyframe
         if len(self._keyframes) > self._capacity:
             spare = (key for key in self._keyframes if key[0] not in self.keyframe_ids)
@@ -81,16 +89,29 @@ class RemotePolicy:
     def plan(self, observation: Observation, rng: np.random.Generator | None = None) -> Plan:
         """With `rng`, the server's noise is drawn from it."""
         request = self._request(observation, rng)
+        while True:
+            # The server must take each step of a cumulative memory before the list lets go of it.
+            while self._backlog and len(self._keyframes) - len(self._sent) < max(1, self._capacity // 2):
+                self._list(self._backlog.popleft())
+            plan = self._ask(request)
+            if not self._backlog:
+                return plan
+
+    def _ask(self, request: dict[str, Any]) -> Plan:
         try:
             reply = self._send(request)
         except (KemoError, RuntimeError) as error:  # openpi's client raises the second
             if RESEND not in str(error):
                 raise
+            if self._cumulative and (0, True) not in self._keyframes:
+                _log.warning(
+                    "the server lost this episode's memory, and only its newest steps are sent again"
+                )
             self._sent.clear()
             reply = self._send(request)
         actions = fields.required(reply, "actions", "the server's reply")
         positions = fields.rows(actions, "the server's actions", self._metadata, fewest=2)
-        return Plan(positions, *self._read_memory(reply))
+        return self._plan_of(positions, reply)
 
     def _request(self, observation: Observation, rng: np.random.Generator | None) -> dict[str, Any]:
         metadata = self._metadata
@@ -125,19 +146,28 @@ class RemotePolicy:
         entry = {"id": keyframe.id, "sampled": keyframe.sampled}
         if keyframe.key in self._sent:
             return entry
-        return entry | {"images": self._named(keyframe.frame), "state": keyframe.joints}
+        more = {"state": keyframe.joints, "action": keyframe.action, "kind": keyframe.kind}
+        given = {name: value for name, value in more.items() if value is not None}
+        return entry | {"images": self._named(keyframe.frame), **given}
 
     def _named(self, images: Images) -> dict[str, np.ndarray]:
         return dict(zip(self._metadata.cameras, images, strict=True))
 
-    def _read_memory(self, reply: Mapping[str, Any]) -> tuple[np.ndarray, float]:
+    def _plan_of(self, positions: np.ndarray, reply: Mapping[str, Any]) -> Plan:
         if not self._metadata.kemo_protocol:
-            return np.zeros(0), 0.0
+            return Plan(positions, np.zeros(0), 0.0)
         try:
             memory = reply["memory"]
             self.keyframe_ids = tuple(
                 fields.whole(value, "a keyframe id") for value in memory["keyframe_ids"]
             )
-            return fields.numbers(memory["attention"], "attention").ravel(), float(memory["gate"])
+            return Plan(
+                positions,
+                fields.numbers(memory["attention"], "attention").ravel(),
+                float(memory["gate"]),
+                fields.numbers(memory.get("events", ()), "events").ravel(),
+                None if memory.get("progress") is None else float(memory["progress"]),
+                tuple(fields.text(phrase, "a phrase") for phrase in memory.get("phrases", ())),
+            )
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise KemoError("the server's reply does not say what it recalled") from error

@@ -25,7 +25,7 @@ _WRAPPER = "kemo_ros.serving.wrapper.KemoClient does this for an openpi loop"
 class Session:
     def __init__(self, policy: Policy, metadata: Metadata, cache: TokenCache) -> None:
         self._policy, self._metadata, self._cache = policy, metadata, cache
-        self._method, self._memory = metadata.memory.method(), ClientMemory(policy.manifest, cache)
+        self._method, self._memory = metadata.memory.method(), ClientMemory(policy, cache)
         family = find_family(policy.manifest.policy)
         self._needs_instruction = family.needs_instruction and "" not in metadata.instructions
         self._rng = np.random.default_rng()
@@ -47,6 +47,9 @@ class Session:
                 "keyframe_ids": list(recall.keyframe_ids),
                 "attention": plan.attention.tolist(),
                 "gate": plan.gate,
+                "events": plan.events.tolist(),
+                "phrases": list(plan.phrases),
+                "progress": plan.progress,
                 "encoded": self._cache.encoded - encoded,
             },
             "policy_timing": {"infer_ms": 1000 * (time.monotonic() - began_s)},
@@ -89,11 +92,16 @@ class Session:
         images, joints, sampled = entry.get("images"), now.joints, entry.get("sampled", False)
         if not isinstance(sampled, bool):
             raise KemoError(f"{where}.sampled must be true or false")
+        action = kind = None
         if images is not None:
             images = fields.images(images, f"{where}.images", metadata)
+            if self._method.takes_actions and sampled and step:
+                action = fields.joints(fields.required(entry, "action", where), f"{where}.action", metadata)
+            if (kinds := len(self._method.kinds())) and not sampled:
+                kind = fields.whole(fields.required(entry, "kind", where), f"{where}.kind", kinds)
             if "state" in entry or self._method.takes_joints:
                 joints = fields.joints(fields.required(entry, "state", where), f"{where}.state", metadata)
-        return Keyframe(step, images, joints, sampled)
+        return Keyframe(step, images, joints, sampled, action, kind)
 
     def _with_opening(
         self, episode: object, listed: list[Keyframe[Images | None]], now: Observation

@@ -13,7 +13,7 @@ from kemo_ros.control.planner import Planner, Request
 from kemo_ros.errors import KemoError
 from kemo_ros.events.pictures import Images
 from kemo_ros.runtime.bundle import Bundle
-from kemo_ros.runtime.keyframes import Keyframe, KeyframeFinder
+from kemo_ros.runtime.keyframes import Keyframe, KeyframeFinder, heard
 from kemo_ros.runtime.policy import Observation, Plan
 from kemo_ros.serving import fields
 from kemo_ros.serving.connection import Connection
@@ -26,6 +26,7 @@ _POLL_S = 0.05
 @dataclass(frozen=True)
 class _Flight:
     request: Request
+    planned: Keyframe[Images]
     plan: Future[Plan]
 
 
@@ -64,6 +65,8 @@ class KemoClient:
         self._finder: KeyframeFinder[Images] = KeyframeFinder(
             self._detection, self.metadata.memory.method(), lambda images: images
         )
+        self._listener = self.metadata.memory.method().listener(self.metadata.rate_hz)
+        self._told: dict[str, Any] = {"phrases": [], "progress": None}
         self._keyframes: list[Keyframe[Images]] = []  # not yet handed over
         self._step, self._begun = -1, False
         self._planner.reset()
@@ -73,23 +76,38 @@ class KemoClient:
             self._transport.close()
 
     def infer(self, observation: Mapping[str, Any]) -> dict[str, Any]:
-        """This step's joint targets as `actions`, and the `keyframe_ids` that they were planned with.
+        """This step's joint targets as `actions`; and their plan's `keyframe_ids`, `phrases` and `progress`.
 
         It waits only when no row is left, and raises KemoError if the server then stays silent.
         """
-        metadata, planner, where = self.metadata, self._planner, "the observation"
-        joints = fields.joints(fields.required(observation, "state", where), "state", metadata)
-        # Copied, as a camera may reuse its buffers while the detector still holds this frame.
-        images = np.array(fields.images(fields.required(observation, "images", where), "images", metadata))
-        prompt = fields.text(observation.get("prompt", ""), "prompt")
-        self._step += 1
-        self._keyframes += self._finder.push(joints, images)[1]
+        planner, prompt = self._planner, fields.text(observation.get("prompt", ""), "prompt")
+        joints, images = self._take(observation)
         self._land()
         while not self._flight and (request := planner.ask(self._step, joints)):
             self._launch(request, Observation(joints, images, prompt, request.leftover, request.delay_steps))
             self._land()
         assert planner.chunk
-        return {"actions": planner.chunk.at(self._step), "keyframe_ids": list(self._remote.keyframe_ids)}
+        actions = planner.chunk.at(self._step)
+        self._finder.commanded(actions.copy())
+        return {"actions": actions, "keyframe_ids": list(self._remote.keyframe_ids), **self._told}
+
+    def watch(self, observation: Mapping[str, Any]) -> None:
+        """Remember a step that the policy does not drive, such as an example's. It may have an `action`."""
+        action = observation.get("action")
+        action = None if action is None else fields.joints(action, "action", self.metadata)
+        self._take(observation)
+        self._planner.reset()
+        if action is not None:
+            self._finder.commanded(action)
+
+    def _take(self, observation: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        metadata, where = self.metadata, "the observation"
+        joints = fields.joints(fields.required(observation, "state", where), "state", metadata)
+        # Copied, as a camera may reuse its buffers while the detector still holds this frame.
+        images = np.array(fields.images(fields.required(observation, "images", where), "images", metadata))
+        self._step += 1
+        self._keyframes += self._finder.push(joints, images)[1]
+        return joints, images
 
     def _launch(self, request: Request, observation: Observation) -> None:
         if not self._begun:
@@ -97,7 +115,8 @@ class KemoClient:
         for keyframe in self._keyframes:
             self._remote.add(keyframe)
         self._keyframes, self._begun = [], True
-        flight = self._flight = _Flight(request, Future())
+        planned = Keyframe(request.step, observation.images, observation.joints)
+        flight = self._flight = _Flight(request, planned, Future())
 
         def fly() -> None:
             try:
@@ -122,4 +141,8 @@ class KemoClient:
         if error := flight.plan.exception():
             planner.reset()
             raise error
-        planner.answer(flight.request, flight.plan.result().positions, self._step)
+        plan = flight.plan.result()
+        planner.answer(flight.request, plan.positions, self._step)
+        if self._begun:  # or it is the last episode's
+            self._keyframes += heard(self._listener, flight.planned, plan.events)
+            self._told = {"phrases": list(plan.phrases), "progress": plan.progress}

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from kemo_ros.errors import KemoError
-from kemo_ros.parallel import Item, in_order
+from kemo_ros.parallel import in_order
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.processes import pick_device
 
@@ -70,7 +70,9 @@ def spare_cores() -> int:
     return min(torch.get_num_threads(), _MAX_FORKS) if pick_device().type == "cuda" else 0
 
 
-def forked(job: Callable[[Item], Any], items: Sequence[Item], workers: int) -> Generator[Any, None, None]:
+def forked[Item](
+    job: Callable[[Item], Any], items: Sequence[Item], workers: int
+) -> Generator[Any, None, None]:
     """Each item's result, in order, with its arrays as tensors. `job` may not use the GPU."""
     loader = DataLoader(
         _Jobs(job, items),

@@ -15,7 +15,7 @@ from torch import Tensor
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.memory.method import MemoryChoice, method_names
 from kemo_ros.policy.compact.family import FAMILY
-from kemo_ros.policy.compact.instruction import instruction_features, told_apart
+from kemo_ros.policy.compact.instruction import FEATURES, instruction_features, told_apart
 from kemo_ros.policy.compact.model import NOISE_DRAWS, CompactPolicy
 from kemo_ros.policy.compact.vision import IMAGE_PX, WIDTH, CompactEncoder, global_embedding
 from kemo_ros.runtime.bundle import MANIFEST, WEIGHTS, Bundle
@@ -24,13 +24,14 @@ from kemo_ros.training.batches import Batch, spare_cores
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.export import export_bundle, half_weights
 from kemo_ros.training.frame_cache import FrameCache
-from kemo_ros.training.histories import memory_frames
+from kemo_ros.training.histories import fitted_memory, memory_frames
 from kemo_ros.training.job import Job, Run
 from kemo_ros.training.loader import Loader
 from kemo_ros.training.optimise import Outcome
 from kemo_ros.training.processes import is_main, pick_device
 from kemo_ros.training.samples import Samples
 
+_TOGETHER = 8  # a whole episode through the memory costs far more than a sample through this policy
 _log = logging.getLogger(__name__)
 
 
@@ -108,7 +109,8 @@ def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares
     frames = [*samples.all_frames, *run.memory_frames]
     # A run finds another's tokens only if both list the same frames.
     for other in method_names() if shares_cache else ():
-        frames += memory_frames(samples, run.keyframes, MemoryChoice(name=other).method())
+        method = fitted_memory(MemoryChoice(name=other), samples, run.keyframes).method()
+        frames += memory_frames(samples, run.keyframes, method)
     tokens = FrameCache(run.cache / f"tokens-{name}", samples, frames, IMAGE_PX, encode, spare_cores())
     histories = run.histories(tokens)
     delay_rows = config.delay_rows(samples.dataset.rate_hz, samples.chunk_rows)
@@ -117,7 +119,8 @@ def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares
     policy = _new_policy(samples, run.memory, config.schedule.seed, hidden, delay_rows)
     policy.load_state_dict(weights, strict=False)
     policy.encoder = encoder
-    loader = _completed(Loader(samples, histories, tokens=tokens), samples)
+    run.rehearse(policy.reader, _instructed(Loader(samples, histories, _TOGETHER), samples), small=True)
+    loader = _completed(Loader(samples, histories, _TOGETHER, tokens=tokens), samples)
     outcome = run.optimise(
         "policy",
         policy,
@@ -130,7 +133,6 @@ def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares
         run.report(samples.normalisation)
         export_bundle(
             policy,
-            histories.empty,
             run.out,
             replan_steps=config.replan_steps(samples.dataset.rate_hz, samples.chunk_rows),
             delay_rows=delay_rows,
@@ -184,13 +186,23 @@ def _digest(encoder: CompactEncoder) -> str:
     return hashlib.sha256(save(half_weights(encoder))).hexdigest()[:16]
 
 
-def _completed(loader: Loader, samples: Samples) -> Callable[[Draw], Batch]:
+def _instructed(loader: Loader, samples: Samples) -> Callable[[Draw], Batch]:
     instructed = told_apart(samples.instructions)
 
     def batch_of(draw: Draw) -> Batch:
         batch = loader(draw)
-        if instructed:
-            batch["instruction"] = np.array([instruction_features(text) for text in batch["instructions"]])
+        if not instructed:
+            return batch | {"instruction": np.zeros((draw.size, FEATURES), np.float32)}
+        return batch | {"instruction": np.array([instruction_features(it) for it in batch["instructions"]])}
+
+    return batch_of
+
+
+def _completed(loader: Loader, samples: Samples) -> Callable[[Draw], Batch]:
+    instructed = _instructed(loader, samples)
+
+    def batch_of(draw: Draw) -> Batch:
+        batch = instructed(draw)
         noise = draw.normal(NOISE_DRAWS, *batch["actions"].shape[1:])
         return batch | {"noise": noise, "chances": draw.uniform(NOISE_DRAWS, 3)}
 
@@ -199,4 +211,4 @@ def _completed(loader: Loader, samples: Samples) -> Callable[[Draw], Batch]:
 
 def _loss(policy: CompactPolicy, tokens: Tensor, batch: Batch) -> Tensor:
     given = (batch["joints"], batch["memory"], batch["actions"], batch["valid"])
-    return policy.loss(tokens, *given, batch["noise"], batch["chances"], batch.get("instruction"))
+    return policy.loss(tokens, *given, batch["noise"], batch["chances"], batch["instruction"])

@@ -34,6 +34,12 @@ class Draw:
         values = np.concatenate([radius * np.cos(angle), radius * np.sin(angle)], 1)
         return values[:, :count].reshape(self.size, *shape)
 
+    def grouped(self, together: int) -> tuple["Draw", np.ndarray]:
+        """A draw with a row for every `together` of the batch's, and which of them each sample shares."""
+        groups = np.array(self._rows) // together
+        shared = Draw(tuple(self._next_key()), range(groups[0], groups[-1] + 1), self.held_out)
+        return shared, groups - groups[0]
+
     def generators(self) -> list[np.random.Generator]:
         """One for each sample, for anything else."""
         key = self._next_key()

@@ -1,6 +1,5 @@
 """Writes a trained compact policy as a bundle."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,14 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from kemo_ros.files import staged
+from kemo_ros.memory.reader import batch_of_one
 from kemo_ros.policy.compact.family import FAMILY
 from kemo_ros.policy.compact.instruction import FEATURES
 from kemo_ros.policy.compact.model import CompactPolicy
 from kemo_ros.policy.compact.vision import GRID, IMAGE_PX, WIDTH, global_embedding
-from kemo_ros.runtime.bundle import (
-    ENCODER_GRAPH,
-    POLICY_GRAPH,
-    WEIGHTS,
-)
+from kemo_ros.runtime.bundle import ENCODER_GRAPH, MEMORY_GRAPH, POLICY_GRAPH, WEIGHTS
 from kemo_ros.runtime.onnx_export import point_at_weights, trace
+from kemo_ros.runtime.policy import WRITTEN
 from kemo_ros.training.job import write_manifest
 
 
@@ -44,10 +41,17 @@ class _PolicyGraph(nn.Module):
     ) -> dict[str, Tensor]:
         memory = dict(zip(self._names, arrays, strict=True))
         instruction = memory.pop("instruction", None)
-        return {
-            "actions": self.policy(tokens, joints, memory, noise, (prefix, weights), instruction),
-            **self.policy.reader.explain(tokens, memory),
-        }
+        return self.policy.plan(tokens, joints, memory, noise, (prefix, weights), instruction)
+
+
+class _MemoryGraph(nn.Module):
+    def __init__(self, policy: CompactPolicy, names: list[str]) -> None:
+        super().__init__()
+        self.policy, self._names = policy, names
+
+    def forward(self, *arrays: Tensor) -> dict[str, Tensor]:
+        written = self.policy.reader.write(dict(zip(self._names, arrays, strict=True)))
+        return {WRITTEN + name: tensor for name, tensor in written.items()}
 
 
 def half_weights(module: nn.Module) -> dict[str, Tensor]:
@@ -57,15 +61,14 @@ def half_weights(module: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def export_bundle(
-    policy: CompactPolicy, empty_memory: Mapping[str, np.ndarray], out: Path, **fields: Any
-) -> None:
+def export_bundle(policy: CompactPolicy, out: Path, **fields: Any) -> None:
     """`fields` are the manifest's, less those the policy itself decides. The manifest is written last."""
     policy = policy.cpu().eval()
     with staged(out / WEIGHTS) as draft:
         draft.write_bytes(save(half_weights(policy)))
     cameras, joints = len(fields["cameras"]), len(fields["joints"])
-    more = {name: torch.tensor(array)[None] for name, array in empty_memory.items()}
+    writer = fields["memory"].method().writer(np.asarray, cameras, WIDTH)
+    more = batch_of_one(writer.with_weights(policy.reader.write_arrays).recall.arrays)
     if fields.get("known_instructions"):
         more["instruction"] = torch.zeros(1, FEATURES)
     inputs = {
@@ -82,9 +85,12 @@ def export_bundle(
         ENCODER_GRAPH: trace(_EncoderGraph(policy), images, ["tokens", "embedding"], any_batch=True),
         POLICY_GRAPH: trace(graph, inputs, list(graph(*inputs.values())), any_batch=False),
     }
+    if unwritten := batch_of_one(writer.unwritten()):
+        step = _MemoryGraph(policy, list(unwritten))
+        graphs[MEMORY_GRAPH] = trace(step, unwritten, list(step(*unwritten.values())), any_batch=False)
     for name, model in graphs.items():
         point_at_weights(model, out / WEIGHTS, prefix="policy.")
         with staged(out / name) as draft:
             onnx.save(model, draft)
     decided = {"image_px": IMAGE_PX, "token_width": WIDTH, "visual_filter": "encoder"}
-    write_manifest(out, FAMILY.files, policy=FAMILY.name, **decided, **fields)
+    write_manifest(out, [WEIGHTS, *graphs], policy=FAMILY.name, **decided, **fields)

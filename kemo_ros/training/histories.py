@@ -11,7 +11,17 @@ import numpy as np
 
 from kemo_ros.events.detector import Event
 from kemo_ros.files import staged
-from kemo_ros.memory.method import BANK, Arrival, MemoryChoice, Method, Recall, Writer
+from kemo_ros.memory.method import (
+    BANK,
+    SEEN,
+    TAPE,
+    Arrival,
+    Demonstration,
+    MemoryChoice,
+    Method,
+    Recall,
+    Writer,
+)
 from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.frame_cache import FrameCache
@@ -26,20 +36,31 @@ class _Delivery(NamedTuple):
     known_step: int
     is_event: bool  # a step is observed ahead of the event that it confirms
     step: int
+    kind: int | None = None
 
 
 _History = tuple[_Delivery, ...]
 
 
+def _demonstrations(samples: Recordings, keyframes: Keyframes) -> Iterator[Demonstration]:
+    for span, events in zip(samples.spans, keyframes, strict=True):
+        first, last = np.searchsorted(samples.all_frames, [span.rows.start, span.rows.stop])
+        yield Demonstration(
+            samples.dataset.rate_hz,
+            samples.dataset.joint_names,
+            samples.joints[span.rows],
+            events,
+            ~span.dataset.perturbed(span.episode),
+            samples.all_frames[first:last] - span.start,
+        )
+
+
 def fitted_memory(choice: MemoryChoice, samples: Recordings, keyframes: Keyframes) -> MemoryChoice:
     """With every setting written down, those that it takes from the demonstrations included."""
-    joints = [samples.joints[span.rows] for span in samples.spans]
-    steps = []
-    for span, events in zip(samples.spans, keyframes, strict=True):
-        perturbed = span.dataset.perturbed(span.episode)
-        steps.append([event.step for event in events if not perturbed[event.step]])
-    method = choice.method().fitted(samples.dataset.joint_names, joints, steps)
-    return MemoryChoice(name=choice.name, settings=method.model_dump())
+    shown = list(_demonstrations(samples, keyframes))
+    steps = [[event.step for event in it.events if it.imitated[event.step]] for it in shown]
+    method = choice.method().fitted(samples.dataset.joint_names, [it.joints for it in shown], steps)
+    return MemoryChoice(name=choice.name, settings=method.labelled(shown).model_dump())
 
 
 def memory_frames(samples: Recordings, keyframes: Keyframes, method: Method) -> list[int]:
@@ -60,16 +81,16 @@ def _histories(
     rate_hz = samples.dataset.rate_hz
     longest = max(span.episode.length for span in samples.spans)
     wanted = [_Delivery(step, False, step) for step in range(longest) if method.wants_step(step, rate_hz)]
-    for span, events in zip(samples.spans, keyframes, strict=True):
-        first, last = np.searchsorted(samples.all_frames, [span.rows.start, span.rows.stop])
-        spare, rng = samples.all_frames[first:last] - span.start, np.random.default_rng(span.start)
+    for span, shown in zip(samples.spans, _demonstrations(samples, keyframes), strict=True):
+        rng = np.random.default_rng(span.start)
         observed = [delivery for delivery in wanted if delivery.step < span.episode.length]
-        clean = [Arrival(event.step, event.confirmed_step) for event in events]
+        clean = [Arrival(it.step, it.confirmed_step) for it in shown.events if method.takes_keyframes]
+        versions = method.heard(shown, rng) or method.histories(clean, shown.spare, rate_hz, rng)
         yield (
             span,
             [
-                tuple(sorted([*observed, *(_Delivery(known, True, step) for step, known in arrivals)]))
-                for arrivals in method.histories(clean, spare, rate_hz, rng)
+                tuple(sorted([*observed, *(_Delivery(it[1], True, it[0], *it[2:]) for it in arrivals)]))
+                for arrivals in versions
             ],
         )
 
@@ -89,7 +110,7 @@ class Histories:
         max_delay_s: float,
         folder: Path,
     ) -> None:
-        self._samples, self._tokens, self._method = samples, tokens, method
+        self._samples, self._tokens, self.method = samples, tokens, method
         rate_hz = samples.dataset.rate_hz
         self._max_delay_steps = round(max_delay_s * rate_hz)
         self._episode_starts = np.array([span.start for span in samples.spans])
@@ -100,6 +121,8 @@ class Histories:
                 for span, events in zip(samples.spans, keyframes, strict=True)
             ]
         )
+        targets = [method.targets(shown) for shown in _demonstrations(samples, keyframes)]
+        self._targets = {name: np.concatenate([part[name] for part in targets]) for name in targets[0]}
         with main_first():
             if is_main():
                 shutil.rmtree(folder, ignore_errors=True)
@@ -113,39 +136,50 @@ class Histories:
             name: _mapped(folder / name, array[:, 0].shape if name == BANK else array.shape)
             for name, array in self.empty.items()
         }
+        self._longest = int(np.diff([*np.unique(self._choices), len(self._keys)]).max()) - 1
 
-    def batch(self, frames: np.ndarray, draw: Draw) -> dict[str, Any]:
+    def batch(self, frames: np.ndarray, draw: Draw, groups: np.ndarray | None = None) -> dict[str, Any]:
         """The `memory` at each frame: only keyframes confirmed by then, less some still on their way.
 
-        `keyframes` numbers the frames that it holds, oldest first, and then is -1. `instructions` are as
-        the method words them.
+        `keyframes` numbers the frames that it holds, oldest first, and then is -1. Samples with the same
+        number in `groups`, which count up from 0, are of one episode and share a tape.
         """
         episodes = self._samples.span_of(frames)
         seen = frames - self._episode_starts[episodes] - draw.integers(self._max_delay_steps + 1)
         histories = self._choices[episodes, draw.integers(self._choices.shape[1])]
         states = np.searchsorted(self._keys, histories * _STEPS + np.maximum(seen, -1), "right") - 1
         kept = self._kept[states]
-        memory = {name: rows[states] for name, rows in self._rows.items() if name != BANK}
+        if self.method.cumulative:
+            memory = self._tapes(histories, states, np.arange(len(frames)) if groups is None else groups)
+        else:
+            memory = {name: rows[states] for name, rows in self._rows.items() if name != BANK}
         if BANK in self._rows:
             newest = np.maximum((kept >= 0).sum(1, keepdims=True) - 1, 0)
             slots = np.take_along_axis(kept, np.minimum(np.arange(self.empty[BANK].shape[1]), newest), 1)
             memory[BANK] = self._rows[BANK][self._banked[slots]].swapaxes(1, 2)
-        prompts = [
-            self._method.prompt(span.episode.instruction, {name: memory[name][row] for name in memory})
-            for row, span in enumerate(self._samples.spans[episode] for episode in episodes)
-        ]
-        return {"memory": memory, "keyframes": kept, "weights": self.weights[frames], "instructions": prompts}
+        memory = self.method.thinned(memory, draw.uniform)
+        memory |= {name: rows[frames] for name, rows in self._targets.items()}
+        return {"memory": memory, "keyframes": kept, "weights": self.weights[frames]}
+
+    def _tapes(self, histories: np.ndarray, states: np.ndarray, groups: np.ndarray) -> dict[str, np.ndarray]:
+        """All as long as the longest episode's. A history's number is that of its first, empty state."""
+        firsts = histories[np.unique(groups, return_index=True)[1]]
+        lasts = np.searchsorted(self._keys, (firsts + 1) * _STEPS - 1) - 1
+        places = np.minimum(firsts[:, None] + 1 + np.arange(self._longest), lasts[:, None])
+        tapes = {name: rows[places] for name, rows in self._rows.items()}
+        return tapes | {TAPE: groups, SEEN: states - histories}
 
     def _recalls(self, span: Span, history: _History) -> Iterator[tuple[int, Recall]]:
         """Each state, with the step from which it holds."""
         cameras, *_, width = self._tokens.shape
-        writer: Writer[int] = self._method.writer(
+        writer: Writer[int] = self.method.writer(
             lambda frame: self._tokens[frame].astype(np.float32), cameras, width
         )
         yield -1, (recall := writer.recall)
-        for known_step, is_event, step in history:
-            frame = span.start + step
-            Keyframe(step, frame, self._samples.joints[frame], sampled=not is_event).write_to(writer)
+        for known_step, is_event, step, kind in history:
+            frame, samples = span.start + step, self._samples
+            action = samples.actions[frame - 1] if step and self.method.takes_actions else None
+            Keyframe(step, frame, samples.joints[frame], not is_event, action, kind).write_to(writer)
             if writer.recall is not recall:
                 yield known_step, (recall := writer.recall)
 
@@ -176,7 +210,7 @@ class Histories:
 
             if BANK in files:
                 store(BANK, self.empty[BANK][:, 0])
-            for span, histories in _histories(self._samples, keyframes, self._method):
+            for span, histories in _histories(self._samples, keyframes, self.method):
                 choices.append(list(map(functools.cache(functools.partial(replay, span)), histories)))
         padded = np.full((len(kept), max(1, *map(len, kept))), -1, np.int32)
         for row, frames in zip(padded, kept, strict=True):

@@ -11,12 +11,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.errors import KemoError, needs_extra, unknown
 from kemo_ros.files import cache_dir, digest, staged
 from kemo_ros.labelling.labels_file import read_labels
+from kemo_ros.memory.reader import Reader
 from kemo_ros.policy.family import find_family
 from kemo_ros.policy.normalisation import Normalisation
 from kemo_ros.runtime.bundle import FORMAT_VERSION, MANIFEST, Manifest, sha256
@@ -29,7 +30,7 @@ from kemo_ros.training.frame_cache import FrameCache
 from kemo_ros.training.histories import Histories, fitted_memory, memory_frames
 from kemo_ros.training.keyframe_cache import cached_keyframes
 from kemo_ros.training.keyframes import find_keyframes
-from kemo_ros.training.optimise import Model, Outcome, optimise
+from kemo_ros.training.optimise import Outcome, optimise
 from kemo_ros.training.processes import is_main, pick_device, workplace
 from kemo_ros.training.samples import Samples
 from kemo_ros.training.schedule import Schedule
@@ -98,7 +99,7 @@ class Run:
     def claimed(self) -> Iterator[None]:
         """Hold the output folder. Scratch files go once all is done."""
         with workplace(self.out, self._work.name):
-            for checkpoint in ("policy", "encoder"):
+            for checkpoint in ("policy", "encoder", "memory"):
                 check_resumable(self._work / f"{checkpoint}.safetensors", self._identity)
             self.samples.announce()
             yield
@@ -128,11 +129,13 @@ class Run:
         )
         if histories.empty and not self.memory_frames:
             _log.warning("the detector found no keyframes, so this model will not learn to use its memory")
+        if kinds := histories.method.kinds():
+            _log.info("the policy learns to report: %s", ", ".join(kinds))
         count, device = sum(map(len, self.keyframes)) / len(samples.spans), pick_device()
         _log.info("%d samples, %.1f keyframes an episode, training on %s", len(samples.frames), count, device)
         return histories
 
-    def optimise(
+    def optimise[Model: nn.Module](
         self,
         name: str,
         model: Model,
@@ -152,6 +155,24 @@ class Run:
             held_out=held_out,
             logs=self.config.logs,
             small=small,
+        )
+
+    def rehearse(self, reader: Reader, batch_of: Callable[[Draw], Batch], small: bool = False) -> None:
+        """Train the memory without the policy, if its method has such a stage. Batches have `instruction`."""
+        schedule = self.config.schedule
+        steps, rate = self.memory.method().first_stage(schedule.steps)
+        if not steps:
+            return
+        _log.info("first stage: the memory alone, for %d steps", steps)
+        warmup_steps = min(schedule.warmup_steps, steps // 10)
+        changes = {"steps": steps, "learning_rate": rate, "warmup_steps": warmup_steps}
+        self.optimise(
+            "memory",
+            nn.ModuleList([reader, reader.rehearsal()]),
+            batch_of,
+            lambda pair, batch: pair[1](pair[0], batch["memory"], batch["instruction"]),
+            schedule.model_copy(update=changes),
+            small,
         )
 
     def report(self, normalisation: Normalisation) -> None:

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate.utils import parse_flag_from_env
@@ -25,8 +25,6 @@ from kemo_ros.training.processes import pick_device, process_count, process_inde
 from kemo_ros.training.progress import Progress
 from kemo_ros.training.schedule import Logs, Schedule
 from kemo_ros.training.sharding import sharded_twin, whole
-
-Model = TypeVar("Model", bound=nn.Module)
 
 _CHECKPOINT_EVERY_S = 60.0
 _MAX_SHARE_SAVING = 0.05  # of the run's time; a large checkpoint is written less often
@@ -57,7 +55,7 @@ def compute_dtype(schedule: Schedule) -> torch.dtype:
     return torch.bfloat16 if fast else torch.float32
 
 
-def optimise(
+def optimise[Model: nn.Module](
     model: Model,
     batch_of: Callable[[Draw], Batch],
     loss_of: Callable[[Model, Batch], Tensor],

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import PartialState
@@ -116,6 +117,6 @@ def _remove_drafts(folder: Path, pattern: str) -> None:
 
 
 @functools.cache
-def _patient_group() -> distributed.ProcessGroup:
+def _patient_group() -> Any:
     """Filling a cache can take hours, and the GPUs' own group gives up after ten minutes."""
     return distributed.new_group(backend="gloo", timeout=_LONGEST_WAIT)

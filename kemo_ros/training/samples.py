@@ -54,7 +54,9 @@ class Recordings:
                 start += episode.length
         self._bounds = np.array([*(span.start for span in self.spans), start])
         self.joints = self._gathered(lambda dataset, episode: (dataset.joints(episode), dataset.joint_names))
-        self.all_frames = np.arange(0, start, to_steps(sample_every_s, self.dataset.rate_hz))
+        # From each episode's start, as are the steps that a memory samples: most then need no more encoding.
+        stride = to_steps(sample_every_s, self.dataset.rate_hz)
+        self.all_frames = np.concatenate([np.arange(it.start, it.rows.stop, stride) for it in self.spans])
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -71,6 +73,12 @@ class Recordings:
             if dataset.action_names:
                 digest.update(dataset.actions(episode).tobytes())
         return digest.hexdigest()[:16]
+
+    @functools.cached_property
+    def actions(self) -> np.ndarray:
+        for dataset in self.datasets:
+            _check_actions(dataset)
+        return self._gathered(lambda dataset, episode: (dataset.actions(episode), dataset.action_names))
 
     @property
     def instructions(self) -> list[str]:
@@ -95,9 +103,6 @@ class Samples(Recordings):
             _check_actions(dataset)
         super().__init__(datasets, sample_every_s, held_out_share)
         self.chunk_rows = max(2, to_steps(chunk_s, self.dataset.rate_hz))
-        self._actions = self._gathered(
-            lambda dataset, episode: (dataset.actions(episode), dataset.action_names)
-        )
         self._clean_rows = np.concatenate([self._undisturbed_rows(span) for span in self.spans])
         self.all_frames = self.all_frames[self._clean_rows[self.all_frames] > 0]
         kept_back = np.array([span.held_out for span in self.spans])[self.span_of(self.all_frames)]
@@ -131,7 +136,7 @@ class Samples(Recordings):
     def chunks(self, frames: np.ndarray) -> np.ndarray:
         """(frames, rows, joints), as recorded. Past an episode's end, its last action is held."""
         last = self._bounds[self.span_of(frames) + 1] - 1
-        return self._actions[np.minimum(frames[:, None] + np.arange(self.chunk_rows), last[:, None])]
+        return self.actions[np.minimum(frames[:, None] + np.arange(self.chunk_rows), last[:, None])]
 
     def _undisturbed_rows(self, span: Span) -> np.ndarray:
         """A chunk is worth imitating only up to the next deliberate disturbance."""

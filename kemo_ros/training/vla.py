@@ -55,6 +55,10 @@ def train(job: Job) -> Outcome:
         raise KemoError(f"--encoder is for the compact policy; {config.policy} has its own")
     if tuning.mode == "memory" and (tuning.train_encoder or not _remembers(config)):
         raise KemoError("memory-only fine-tuning needs a memory, and cannot have train_encoder")
+    if tuning.train_encoder and config.memory.method().cumulative:
+        raise KemoError(
+            f"the memory '{config.memory.name}' needs a frozen encoder, so it cannot have train_encoder"
+        )
     datasets, base = job.open_datasets(), _open_base(job)
     misfit = vla_base.misfit(base, datasets[0], config)
     if not misfit:
@@ -98,13 +102,13 @@ def _fine_tune(run: Run, base: Checkpoint, fitted: bool) -> Outcome:
     looks = tuning.visual_filter and _remembers(config)
     run.find_keyframes(DINOV2 if looks else "", lambda: load_dinov2(cameras=cameras) if looks else None)
     views = _views(samples, model.image_px)
+    _give_memory(run, model)
     histories = run.histories(_keyframe_tokens(run, model, views))
-    torch.manual_seed(config.schedule.seed)
-    model.reader = run.memory.reader(model.width, cameras)
+    run.rehearse(model.reader, _Batches(Loader(samples, histories), run, model, views, delay_rows).rehearsed)
     vla_modes.prepare(model, tuning)
     images = ImageCache(run.cache / "images", samples, samples.all_frames, views.image_px)
-    batches = _Batches(Loader(samples, histories, images=images), samples, model, views, delay_rows)
-    if tuning.train_encoder and run.memory_frames:
+    batches = _Batches(Loader(samples, histories, images=images), run, model, views, delay_rows)
+    if tuning.train_encoder and run.memory_frames and BANK in histories.empty and not model.lends_tower:
         batches.keyframes = ImageCache(run.cache / "images", samples, run.memory_frames, views.image_px)
     outcome = run.optimise("policy", model, batches, loss_of, config.schedule)
     if is_main():
@@ -117,7 +121,7 @@ def _fine_tune(run: Run, base: Checkpoint, fitted: bool) -> Outcome:
             policy=config.policy,
             image_px=views.image_px,
             image_shapes=views.shapes,
-            token_width=model.width,
+            token_width=model.token_width,
             replan_steps=config.replan_steps(rate_hz, samples.chunk_rows),
             delay_rows=delay_rows,
             normalisation=None,
@@ -125,6 +129,16 @@ def _fine_tune(run: Run, base: Checkpoint, fitted: bool) -> Outcome:
             **run.manifest_fields(outcome),
         )
     return outcome
+
+
+def _give_memory(run: Run, model: Vla) -> None:
+    method = run.memory.method()
+    if method.takes_tower():
+        tower: Any = model.vision.tower
+        settings = method.in_tower(model.image_px // tower.config.patch_size).model_dump()
+        run.memory = run.memory.model_copy(update={"settings": settings})
+    torch.manual_seed(run.config.schedule.seed)
+    model.remember(run.memory, len(run.samples.dataset.cameras))
 
 
 def _views(samples: Samples, model_px: int) -> _Views:
@@ -147,7 +161,8 @@ def _keyframe_tokens(run: Run, model: Vla, views: _Views) -> FrameCache:
             return model.encode(model.squares(images)).half().cpu().numpy()
 
     model.vision.to(device)
-    stem = run.cache / f"tokens-{model.checkpoint.fingerprint[:16]}-{dtype.itemsize}"
+    kind = "patches" if model.lends_tower else "tokens"
+    stem = run.cache / f"{kind}-{model.checkpoint.fingerprint[:16]}-{dtype.itemsize}"
     tokens = FrameCache(stem, run.samples, run.memory_frames, views.image_px, encode)
     model.vision.cpu()  # FSDP would leave this copy on the GPU
     return tokens
@@ -156,17 +171,15 @@ def _keyframe_tokens(run: Run, model: Vla, views: _Views) -> FrameCache:
 class _Batches:
     """The loader's samples, through the model's own preprocessing and with the flow's randomness."""
 
-    def __init__(self, loader: Loader, samples: Samples, model: Vla, views: _Views, delay_rows: int) -> None:
-        self._loader, self._samples, self._model, self._views = loader, samples, model, views
+    def __init__(self, loader: Loader, run: Run, model: Vla, views: _Views, delay_rows: int) -> None:
+        self._loader, self._samples, self._model, self._views = loader, run.samples, model, views
+        self._method = run.memory.method()
         self._delay_rows, self._lock = delay_rows, threading.Lock()
         self.keyframes: ImageCache | None = None  # for an encoder that trains
 
     def __call__(self, draw: Draw) -> Batch:
         batch, samples, model = self._loader(draw), self._samples, self._model
-        raw = (samples.joints[batch["frames"]], samples.chunks(batch["frames"]))
-        joints, positions = (torch.tensor(values, dtype=torch.float32) for values in raw)
-        with self._lock:  # LeRobot's processors keep state
-            prepared = model.preprocess(joints, batch["instructions"], positions)
+        prepared = self._prepared(batch)
         delays = draw.integers(self._delay_rows + 1) * (draw.uniform() > _SHARE_AT_REST)
         batch |= {
             "images": self._views.cut(batch["images"]),
@@ -180,6 +193,21 @@ class _Batches:
         if self.keyframes:
             batch |= self._recalled(self.keyframes, batch["keyframes"], batch["memory"][BANK].shape[2])
         return batch
+
+    def rehearsed(self, draw: Draw) -> Batch:
+        """For the stage without the policy, which is still on the CPU."""
+        batch = self._loader(draw)
+        return batch | {"instruction": self._model.gist(self._model.prompt(self._prepared(batch)))}
+
+    def _prepared(self, batch: Batch) -> dict[str, Any]:
+        raw = (self._samples.joints[batch["frames"]], self._samples.chunks(batch["frames"]))
+        joints, positions = (torch.tensor(values, dtype=torch.float32) for values in raw)
+        prompts = [
+            self._method.prompt(text, {name: rows[row] for name, rows in batch["memory"].items()})
+            for row, text in enumerate(batch["instructions"])
+        ]
+        with self._lock:  # LeRobot's processors keep state
+            return self._model.preprocess(joints, prompts, positions)
 
     def _recalled(self, cache: ImageCache, kept: np.ndarray, slots: int) -> Batch:
         """The images in the batch's banks, each once, and which fills each slot."""

@@ -22,6 +22,8 @@ def prepare(model: Vla, tuning: FineTuning) -> None:
             if re.fullmatch(model.HEADS, name):
                 module.requires_grad_()
     model.vision.requires_grad_(tuning.train_encoder)
+    if model.lends_tower:  # keyframes are stored as its patches
+        model.vision.tower.get_submodule("embeddings").requires_grad_(False)
     if tuning.gradient_checkpointing:
         model.checkpoint_activations()
     model.train()

@@ -48,6 +48,18 @@ def test_attention_follows_ids_and_repeated_events_count_once():
     assert [(slot.candidate.number, slot.attention) for slot in view.bank] == [(2, 0.75), (3, None)]
 
 
+def test_the_policys_phrases_and_progress_are_drawn(application):
+    def shown(**told):
+        board = Board("/kemo")
+        begin(board, 1, 0)
+        board.on_news(msg.ActionChunk(episode_id=1, **told), 0)
+        return (view := board.view(0)).progress, render(view, QSize(900, 560), 1.0)
+
+    plain, started, named = shown(), shown(progress=0.0), shown(phrases=["left gripper fell"])
+    assert (plain[0], started[0]) == (None, 0)
+    assert started[1] != plain[1] != named[1]
+
+
 def test_figures_are_this_graphs_and_expire():
     board = Board("/kemo")
     for name, rate in (("/kemo/sim", "30"), ("/kemo/other/sim", "7")):

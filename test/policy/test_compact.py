@@ -19,7 +19,7 @@ def observation(policy):
 def test_sampling_is_four_euler_steps_of_the_flow(policy, observation):
     noise = state = torch.randn(2, 3, 2)
     for time in (1.0, 0.75, 0.5, 0.25):
-        clean = policy._clean(policy._context(*observation), state, torch.full((2, 1), time))
+        clean = policy._clean(policy._context(*observation)[0], state, torch.full((2, 1), time))
         state = state - 0.25 * (state - clean) / time
     torch.testing.assert_close(policy(*observation, noise), state)
 

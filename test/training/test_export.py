@@ -27,9 +27,7 @@ def test_the_graphs_compute_what_torch_does(tiny, tmp_path, name):
         for tensor in model.state_dict().values():
             tensor.add_(0.03 * torch.randn_like(tensor) if tensor.is_floating_point() else 0)
     writer = memory.method().writer(lambda tokens: tokens, cameras=3, width=64)
-    export_bundle(
-        model, writer.recall.arrays, tmp_path, **fields | {"memory": memory, "known_instructions": known}
-    )
+    export_bundle(model, tmp_path, **fields | {"memory": memory, "known_instructions": known})
     model.load_state_dict(half_weights(model))
     policy, normalisation = load_policy(Bundle.load(tmp_path), "onnxruntime-cpu"), fields["normalisation"]
 

@@ -8,7 +8,6 @@ from fakes.demonstrations import pick_and_place, write_dataset
 
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.events.detector import Event
-from kemo_ros.memory.kemo.method import Kemo
 from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.histories import Histories, fitted_memory, memory_frames
@@ -61,11 +60,6 @@ def test_training_sees_what_the_writer_held_at_that_step(samples, tmp_path, name
         assert batch.memory.keys() == writer.recall.arrays.keys()
         for key, array in writer.recall.arrays.items():
             assert np.array_equal(batch.memory[key][frame], array.astype(np.float16))
-
-
-def test_a_method_may_put_its_memory_into_words(samples, tmp_path, monkeypatch):
-    monkeypatch.setattr(Kemo, "prompt", lambda _, text, arrays: f"{text}, after {arrays['mask'].sum():.0f}")
-    assert trained_on(samples, tmp_path, "kemo").instructions[23:25] == ["pick, after 0", "pick, after 1"]
 
 
 def test_flawed_histories_hold_nothing_from_the_future_or_another_episode(samples, tmp_path):

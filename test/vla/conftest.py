@@ -1,4 +1,4 @@
-"""These need the vla extra, and so Python 3.12: `make test-vla`."""
+"""These need the vla extra: `make test-vla`."""
 
 import importlib.util
 import os

@@ -9,6 +9,7 @@ _USUAL_SLOTS = 8
 _MIN_SLOT_PX = 64
 _GATE_PX = 190
 _SEAM_PX = 2
+_HISTORY_PX = 24
 
 
 def draw(canvas: c.Canvas, area: QRectF, view: View) -> None:
@@ -18,10 +19,15 @@ def draw(canvas: c.Canvas, area: QRectF, view: View) -> None:
     if view.gate is not None:
         note += ", with the policy's attention"
     inside = canvas.panel(area, "Memory bank" if "keyframe_memory" in view.nodes else "Keyframes", note)
-    if view.gate is not None:
-        gate = QRectF(inside.right() - _GATE_PX, area.top(), _GATE_PX, inside.top() - area.top())
-        canvas.text(gate, f"gate {view.gate:.2f}", c.VIOLET, bold=True)
-        canvas.bar(c.row(gate, 13, 7, indent_px=82), view.gate, c.VIOLET)
+    meter = QRectF(inside.right() - _GATE_PX, area.top(), _GATE_PX, inside.top() - area.top())
+    if (share := view.gate if view.progress is None else view.progress) is not None:
+        label = f"gate {share:.2f}" if view.progress is None else f"{share:.0%} done"
+        canvas.text(meter, label, c.VIOLET, bold=True)
+        canvas.bar(c.row(meter, 13, 7, indent_px=82), share, c.VIOLET)
+    if view.phrases:
+        history = f"History, newest first: {', '.join(view.phrases[::-1])}"
+        canvas.text(c.row(inside, 0, _HISTORY_PX), history, c.VIOLET, 12)
+        inside = inside.adjusted(0, _HISTORY_PX, 0, 0)
     most = max((slot.attention or 0 for slot in view.bank), default=0)
     for index, cell in enumerate(c.columns(inside, count)):
         if index < len(shown):

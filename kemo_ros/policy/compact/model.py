@@ -1,11 +1,12 @@
 """The compact policy: image tokens, memory, joints and instruction in; a flow-matching action chunk out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from kemo_ros.memory.reader import Reader
+from kemo_ros.memory.reader import Host, Reader
 from kemo_ros.policy.compact.instruction import FEATURES
 from kemo_ros.policy.compact.vision import WIDTH, CompactEncoder
 
@@ -21,8 +22,9 @@ class _Block(nn.Sequential):
             nn.LayerNorm(hidden), nn.Linear(hidden, 2 * hidden), nn.SiLU(), nn.Linear(2 * hidden, hidden)
         )
 
-    def forward(self, features: Tensor) -> Tensor:
-        return features + super().forward(features)
+    def forward(self, features: Tensor, adapt: Callable[[Tensor], Tensor] = lambda normed: normed) -> Tensor:
+        norm, widen, activate, narrow = self
+        return features + narrow(activate(widen(adapt(norm(features)))))
 
 
 class CompactPolicy(nn.Module):
@@ -40,7 +42,7 @@ class CompactPolicy(nn.Module):
     ) -> None:
         """With `delay_rows`, it learns to continue up to that many committed rows: training-time chunking."""
         super().__init__()
-        self._delay_rows = delay_rows
+        self._delay_rows, self._instructed = delay_rows, instructed
         self.encoder = CompactEncoder()
         self.reader = reader
         self.glance = nn.Linear(WIDTH, _GLANCES)
@@ -54,11 +56,15 @@ class CompactPolicy(nn.Module):
             self.from_prefix = nn.Linear(delay_rows * (joints + 1), hidden, bias=False)
         if instructed:
             self.from_instruction = nn.Linear(FEATURES, hidden, bias=False)
+        reader.attach(Host(hidden, len(self.trunk), hidden, FEATURES))
         self._remembers = bool(list(reader.parameters()))
         if self._remembers:
             self.from_memory = nn.Linear(cameras * WIDTH, hidden, bias=False)
 
-    def forward(
+    def forward(self, *arguments: Any, **named: Any) -> Tensor:
+        return self.plan(*arguments, **named)["actions"]
+
+    def plan(
         self,
         tokens: Tensor,
         joints: Tensor,
@@ -66,12 +72,12 @@ class CompactPolicy(nn.Module):
         noise: Tensor,
         prefix: tuple[Tensor, Tensor] | None = None,
         instruction: Tensor | None = None,
-    ) -> Tensor:
-        """Integrate `noise` (batch, rows, joints) into an action chunk.
+    ) -> dict[str, Tensor]:
+        """Integrate `noise` (batch, rows, joints) into a chunk of `actions`; and what the reader reports.
 
         `prefix` is the actions to continue and their weights (batch, rows), as `policy.prefix` makes them.
         """
-        context, actions = self._context(tokens, joints, memory, instruction), noise
+        (context, _, told), actions = self._context(tokens, joints, memory, instruction), noise
         if prefix and self._delay_rows:
             prefix = prefix[0], (prefix[1] >= 1).float()
             context = context + self._committed(*prefix)
@@ -83,7 +89,7 @@ class CompactPolicy(nn.Module):
                 clean = clean + self._pull(prefix[0] - clean, prefix[1][..., None])
             # An Euler step along the velocity (actions - clean) / time.
             actions = actions + (clean - actions) / remaining
-        return actions
+        return {"actions": actions, **told}
 
     def loss(
         self,
@@ -102,7 +108,9 @@ class CompactPolicy(nn.Module):
         """
         noise, chances = (part.transpose(0, 1).flatten(0, 1) for part in (noise, chances))
         lateness, delay, resting = chances.split(1, -1)
-        context = self._context(tokens, joints, memory, instruction).repeat(NOISE_DRAWS, 1)
+        context, consulted, told = self._context(tokens, joints, self.reader.recollect(memory), instruction)
+        own_loss = self.reader.loss(tokens, {**memory, **consulted, **told})
+        context = context.repeat(NOISE_DRAWS, 1)
         actions, valid = actions.repeat(NOISE_DRAWS, 1, 1), valid.repeat(NOISE_DRAWS, 1)
         if self._delay_rows:
             delays = (delay * (self._delay_rows + 1)).floor().clamp(max=self._delay_rows)
@@ -115,25 +123,28 @@ class CompactPolicy(nn.Module):
         noisy = torch.lerp(actions, noise, time[:, :, None])
         # The velocity error times t: without that factor, the easy, nearly clean samples dominate.
         error = (self._clean(context, noisy, time).float() - actions).square().mean(-1)
-        return (error * valid).mean(-1).unflatten(0, (NOISE_DRAWS, -1)).mean(0) + self.reader.loss(
-            tokens, memory
-        )
+        return (error * valid).mean(-1).unflatten(0, (NOISE_DRAWS, -1)).mean(0) + own_loss
 
     def _context(
         self, tokens: Tensor, joints: Tensor, memory: Mapping[str, Tensor], instruction: Tensor | None = None
-    ) -> Tensor:
-        fused = self.reader(tokens, memory)
+    ) -> tuple[Tensor, dict[str, Tensor], dict[str, Tensor]]:
+        """What the denoiser is given, the reader's own context, and the reader's outputs."""
+        reader, prepared = self.reader, self.reader.prepare(memory)
+        fused, explained = reader.fuse(tokens, prepared)
         mean, glances = fused.mean(2), self.glance(fused).transpose(-1, -2).softmax(-1) @ fused
         seen = torch.cat([mean[:, :, None], glances], 2).flatten(1)
         features = self.from_images(seen).float() + self.from_joints(joints)
         if self._remembers:
             # What memory added, by a way of its own: in the tokens alone it would blur millimetres.
             features = features + self.from_memory((mean - tokens.mean(2)).flatten(1))
-        if instruction is not None:
+        if instruction is None:
+            instruction = joints.new_zeros(len(joints), FEATURES)
+        if self._instructed:
             features = features + self.from_instruction(instruction)
+        consulted = reader.consult(tokens, prepared, instruction)
         for layer, block in enumerate(self.trunk):
-            features = block(self.reader.adapt(features[:, None], memory, layer)[:, 0])
-        return features
+            features = block(features, lambda it, at=layer: reader.adapt(it[:, None], consulted, at)[:, 0])
+        return features, consulted, explained | reader.report(features, consulted)
 
     def _pull(self, gap: Tensor, weights: Tensor) -> Tensor:
         """Towards the prefix. The gap at its last committed row fades out over half a chunk."""

@@ -12,13 +12,17 @@ from lerobot.policies.common.vla_utils import make_att_2d_masks, pad_vector
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from kemo_ros.memory.reader import Reader
+from kemo_ros.errors import KemoError
+from kemo_ros.memory.method import MemoryChoice
+from kemo_ros.memory.reader import Host, Reader, Tensors
 from kemo_ros.policy.lerobot.checkpoint import MODEL, Checkpoint
 from kemo_ros.policy.lerobot.flow import Velocity
 from kemo_ros.policy.lerobot.model import Pretrained
 
 PROMPT, PROMPT_MASK = "observation.language.tokens", "observation.language.attention_mask"
 FARTHEST = 20.0  # in normalised units: LeRobot gives a joint that never moved a scale of 1e-8
+
+Adapt = Callable[[Tensor, int], Tensor]  # `Reader.adapt`, with its context
 
 
 class Stream(NamedTuple):
@@ -47,8 +51,13 @@ class Sampler(ABC):
         """Pass the functions that it calls again and again through `compiler`."""
 
     @abstractmethod
-    def __call__(self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None) -> Velocity:
-        """`tokens` is (1, cameras, tokens, width). Rows that `held` (1, rows) marks are at time 0."""
+    def __call__(
+        self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None, adapt: Adapt | None
+    ) -> tuple[Velocity, Tensor | None]:
+        """`tokens` is (1, cameras, tokens, width). Rows that `held` (1, rows) marks are at time 0.
+
+        Also gives the summary, if the reader takes one.
+        """
 
 
 class Vision(nn.Module):
@@ -59,16 +68,18 @@ class Vision(nn.Module):
         self.tower, self.projector = tower, projector
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = (images.float() / 127.5 - 1).permute(0, 3, 1, 2).to(next(self.tower.parameters()).dtype)
-        return self.projector(self.tower(pixel_values=pixels).last_hidden_state)
+        return self.projector(self.tower(pixel_values=self._pixels(images)).last_hidden_state)
+
+    def patches(self, images: Tensor) -> Tensor:
+        """What the tower's first layer is given."""
+        return self.tower.get_submodule("embeddings")(self._pixels(images))
+
+    def _pixels(self, images: Tensor) -> Tensor:
+        return (images.float() / 127.5 - 1).permute(0, 3, 1, 2).to(next(self.tower.parameters()).dtype)
 
 
 class Vla(Pretrained, ABC):
-    """A memory method reaches it through `reader`.
-
-    Image tokens pass through that today. `prefix` is where a method would add to the prompt, and `velocity`
-    and `sampler` are where it would reach the expert.
-    """
+    """A memory method reaches it through `reader`, which `remember` sets."""
 
     HEADS: ClassVar[str]  # a pattern for the modules around the expert, which LoRA trains whole
     LORA_TARGETS: ClassVar[str]
@@ -78,7 +89,7 @@ class Vla(Pretrained, ABC):
     def __init__(self, checkpoint: Checkpoint, **changes: Any) -> None:
         super().__init__(checkpoint, **changes)
         self.model.requires_grad_(False)
-        self.reader = Reader()
+        self.reader, self.lends_tower = Reader(), False
         # Text heads never run here. They stay off the GPU, and go back into a saved checkpoint.
         self._text_heads = {}
         for name, module in list(self.policy.named_modules()):
@@ -109,8 +120,13 @@ class Vla(Pretrained, ABC):
         """Image tokens (batch, cameras, tokens, width), then the instruction and the state."""
 
     @abstractmethod
-    def velocity(self, prefix: Stream, noisy: Tensor, time: Tensor) -> Tensor:
-        """One pass over backbone and expert, for training. `time` is (batch,) or (batch, rows)."""
+    def velocity(
+        self, prefix: Stream, noisy: Tensor, time: Tensor, adapt: Adapt | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """One pass over backbone and expert, for training. `time` is (batch,) or (batch, rows).
+
+        Also gives the summary, if the reader takes one: the final state of the prefix's last token.
+        """
 
     @abstractmethod
     def sampler(self) -> Sampler:
@@ -119,6 +135,40 @@ class Vla(Pretrained, ABC):
     @abstractmethod
     def checkpoint_activations(self) -> None:
         """Trade computing for memory in training."""
+
+    def host(self, with_tower: bool) -> Host | None:
+        """None for a family that offers nothing but its image tokens."""
+        return None
+
+    def gist(self, prompt: Mapping[str, Tensor]) -> Tensor:
+        """(batch, width): the prompt as one vector, for a family that is a `host`."""
+        raise NotImplementedError
+
+    @property
+    def token_width(self) -> int:
+        """Of `encode`."""
+        tower: Any = self.vision.tower
+        return tower.config.hidden_size if self.lends_tower else self.width
+
+    def remember(self, memory: MemoryChoice, cameras: int) -> None:
+        """Give it a new reader."""
+        reader, self.lends_tower = memory.reader_class(), memory.method().takes_tower()
+        host = self.host(self.lends_tower)
+        if not host and (reader.adapts or reader.takes_summary):
+            raise KemoError(f"the memory '{memory.name}' works with the compact policy and pi05 only")
+        self.reader = memory.reader(self.token_width, cameras)
+        if host:
+            self.reader.attach(host)
+
+    def consult(self, tokens: Tensor, prepared: Tensors, prompt: Tensors) -> tuple[Tensors, Adapt | None]:
+        """The reader's context; and how it adapts the expert, if it does."""
+        reader = self.reader
+        if not (reader.adapts or reader.takes_summary):
+            return prepared, None
+        context = reader.consult(tokens, prepared, self.gist(prompt))
+        return context, (
+            lambda features, layer: reader.adapt(features, context, layer)
+        ) if reader.adapts else None
 
     def prompt(self, batch: Mapping[str, Any], multiple: int = 1) -> dict[str, Tensor]:
         """What `prefix` needs of a preprocessed batch, without the padding beyond a `multiple` of tokens."""
@@ -139,8 +189,9 @@ class Vla(Pretrained, ABC):
         )
 
     def encode(self, squares: Tensor) -> Tensor:
-        """(n, cameras, tokens, width)."""
-        return self.vision(squares.flatten(0, 1)).unflatten(0, squares.shape[:2]).float()
+        """(n, cameras, tokens, width). A reader that runs the tower itself is given bare patches."""
+        encode = self.vision.patches if self.lends_tower else self.vision
+        return encode(squares.flatten(0, 1)).unflatten(0, squares.shape[:2]).float()
 
     def widen(self, actions: Tensor) -> Tensor:
         return pad_vector(actions, self.config.max_action_dim)
@@ -164,10 +215,16 @@ class Vla(Pretrained, ABC):
         noisy, wanted, time = make_flow_matching_inputs(
             actions, noise, time, convention=FlowConvention.NOISE_AT_ONE, prefix_mask=held
         )
-        velocity = self.velocity(self.prefix(self.reader(tokens, memory), prompt), noisy, time)
+        reader = self.reader
+        prepared = reader.prepare(reader.recollect(memory))
+        context, adapt = self.consult(tokens, prepared, prompt)
+        velocity, summary = self.velocity(
+            self.prefix(reader.fuse(tokens, prepared)[0], prompt), noisy, time, adapt
+        )
+        own_loss = reader.loss(tokens, {**memory, **context, **reader.report(summary, context)})
         # As in openpi, the padding counts too: left untrained, it would drift while sampling.
         error = (velocity.float() - wanted).square().mean(-1)
-        return (error * valid).sum(-1) / valid.sum(-1).clamp(min=1) + self.reader.loss(tokens, memory)
+        return (error * valid).sum(-1) / valid.sum(-1).clamp(min=1) + own_loss
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         """Write a checkpoint that LeRobot loads. `weights` are the policy's, by name."""
@@ -188,3 +245,8 @@ def with_images(tokens: Tensor, rest: Stream) -> Stream:
         torch.cat([present, rest.present], 1),
         torch.cat([~present, rest.hidden], 1),
     )
+
+
+def last_present(states: Tensor, present: Tensor) -> Tensor:
+    """(batch, width), of (batch, tokens, width)."""
+    return states.take_along_dim(present.cumsum(1).argmax(1)[:, None, None], 1)[:, 0]

@@ -6,12 +6,23 @@ from typing import Any
 
 import torch
 from lerobot.policies.common.vla_utils import resize_with_pad_torch
-from lerobot.policies.pi_gemma import sdpa_attention_forward
+from lerobot.policies.pi_gemma import layernorm_forward, sdpa_attention_forward
 from torch import Tensor, nn
 
 from kemo_ros.errors import KemoError
+from kemo_ros.memory.reader import Host, Tower
 from kemo_ros.policy.lerobot.checkpoint import Checkpoint
-from kemo_ros.policy.lerobot.vla import PROMPT_MASK, Sampler, Stream, Vision, Vla, attention_of, with_images
+from kemo_ros.policy.lerobot.vla import (
+    PROMPT_MASK,
+    Adapt,
+    Sampler,
+    Stream,
+    Vision,
+    Vla,
+    attention_of,
+    last_present,
+    with_images,
+)
 from kemo_ros.policy.pi05.sampler import FastSampler
 
 _TOKENIZER = "google/paligemma-3b-pt-224"
@@ -31,6 +42,10 @@ class Pi05(Vla):
     @property
     def _paligemma(self) -> Any:
         return self.model.paligemma_with_expert.paligemma.model
+
+    @property
+    def _expert(self) -> Any:
+        return self.model.paligemma_with_expert.gemma_expert.model
 
     @property
     def vision(self) -> Vision:
@@ -56,17 +71,36 @@ class Pi05(Vla):
         text = self.model.paligemma_with_expert.embed_language_tokens(prompt["ids"])
         return with_images(tokens, Stream(text, prompt["mask"], torch.zeros_like(prompt["mask"])))
 
-    def velocity(self, prefix: Stream, noisy: Tensor, time: Tensor) -> Tensor:
+    def host(self, with_tower: bool) -> Host:
+        siglip, expert = self._paligemma.vision_tower, self._expert
+        tower = Tower(
+            list(siglip.encoder.layers), (siglip.post_layernorm, self._paligemma.multi_modal_projector)
+        )
+        sizes = (expert.config.hidden_size, len(expert.layers), self.width, self.width)
+        return Host(*sizes, reads_text=True, tower=tower if with_tower else None)
+
+    def gist(self, prompt: Mapping[str, Tensor]) -> Tensor:
+        words, mask = (
+            self.model.paligemma_with_expert.embed_language_tokens(prompt["ids"]),
+            prompt["mask"][..., None],
+        )
+        return (words.detach().float() * mask).sum(1) / mask.sum(1)
+
+    def velocity(
+        self, prefix: Stream, noisy: Tensor, time: Tensor, adapt: Adapt | None
+    ) -> tuple[Tensor, Tensor | None]:
         *suffix, condition = self.model.embed_suffix(noisy, time)
         mask, positions = attention_of(prefix, Stream(*suffix))
-        (_, features), _ = self.model.paligemma_with_expert(
+        (states, features), _ = self.model.paligemma_with_expert(
             attention_mask=torch.where(mask[:, None], 0.0, -1e30),
             position_ids=positions,
             inputs_embeds=[prefix.embeddings.to(self.dtype), suffix[0].to(self.dtype)],
             adarms_cond=[None, condition],
             attention_fn=_attend,
+            norm_backend=_AdaptedNorms(self._expert, adapt) if adapt else None,
         )
-        return self.model.action_out_proj(features.float())
+        summary = last_present(states, prefix.present) if self.reader.takes_summary else None
+        return self.model.action_out_proj(features.float()), summary
 
     def sampler(self) -> Sampler:
         return FastSampler(self)
@@ -79,6 +113,23 @@ class Pi05(Vla):
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         self.config.text_tokenizer_name = self.checkpoint.config.get("text_tokenizer_name", _TOKENIZER)
         super().save(folder, weights)
+
+
+class _AdaptedNorms:
+    """LeRobot's norms, with the reader after the expert's second. Unlike a hook, checkpointing keeps it."""
+
+    input_norm = staticmethod(layernorm_forward)
+
+    def __init__(self, expert: Any, adapt: Adapt) -> None:
+        self._adapt = adapt
+        self._layers = {layer.post_attention_layernorm: at for at, layer in enumerate(expert.layers)}
+
+    def residual_norm(
+        self, norm: nn.Module, residual: Tensor, added: Tensor, gate: Tensor | None, condition: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        hidden = residual + (added if gate is None else added * gate)
+        normed, gate = layernorm_forward(norm, hidden, condition)
+        return hidden, self._adapt(normed, self._layers[norm]) if norm in self._layers else normed, gate
 
 
 def _attend(

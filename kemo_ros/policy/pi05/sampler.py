@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from kemo_ros.policy.lerobot.flow import Velocity, step_times
-from kemo_ros.policy.lerobot.vla import Sampler, Vla
+from kemo_ros.policy.lerobot.vla import Adapt, Sampler, Vla, last_present
 
 PROMPT_MULTIPLE = 32
 _MASKED = -1e30
@@ -63,11 +63,16 @@ class FastSampler(Sampler):
         table[:, :, 0] += 1
         self._modulation = table  # (times, norms, scale | shift | gate, 1, width)
         self._read, self._denoise = self._backbone_layer, self._expert_layer
+        self._halves = self._expert_attention, self._expert_feed_forward  # for a reader to come between
 
     def compile(self, compiler: Callable[[Any], Any]) -> None:
         self._read, self._denoise = compiler(self._backbone_layer), compiler(self._expert_layer)
+        if self._vla.reader.adapts:
+            self._halves = compiler(self._expert_attention), compiler(self._expert_feed_forward)
 
-    def __call__(self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None) -> Velocity:
+    def __call__(
+        self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None, adapt: Adapt | None
+    ) -> tuple[Velocity, Tensor | None]:
         model, rows, dtype = self._vla.model, self._vla.config.chunk_size, self._vla.dtype
         prefix = self._vla.prefix(tokens, prompt)
         hidden = prefix.embeddings[0].to(dtype)
@@ -75,7 +80,9 @@ class FastSampler(Sampler):
         present = functional.pad(functional.pad(prefix.present[0], (0, gap)), (0, rows), value=True)
         bias = torch.where(present, 0.0, _MASKED).to(dtype)
         turns = torch.stack(self._rotary(hidden, present.cumsum(0)[None] - 1))[:, 0, :, None]
-        cache = self._keys_and_values(hidden, turns[:, : len(hidden)].contiguous(), bias[: len(hidden)])
+        cache, states = self._keys_and_values(
+            hidden, turns[:, : len(hidden)].contiguous(), bias[: len(hidden)]
+        )
         cache, turns = functional.pad(cache, (0, 0, 0, gap)), turns[:, -rows:].contiguous()
 
         def velocity(noisy: Tensor, step: int) -> Tensor:
@@ -86,20 +93,29 @@ class FastSampler(Sampler):
             normed = self._modulated(hidden, modulation[0])
             for index, layer in enumerate(self._expert):
                 norms = modulation[2 * index : 2 * index + 3]
-                hidden, normed = self._denoise(layer, hidden, normed, norms, cache[index], turns, bias)
+                if not adapt:
+                    hidden, normed = self._denoise(layer, hidden, normed, norms, cache[index], turns, bias)
+                    continue
+                hidden, normed = self._halves[0](layer, hidden, normed, norms, cache[index], turns, bias)
+                hidden, normed = self._halves[1](layer, hidden, adapt(normed[None], index)[0], norms)
             return model.action_out_proj(normed.float())[None]
 
-        return velocity
+        return velocity, None if states is None else last_present(states[None], prefix.present)
 
-    def _keys_and_values(self, hidden: Tensor, turns: Tensor, bias: Tensor) -> Tensor:
-        """(layers, key | value, tokens, head width), computed once for all the denoising steps."""
-        normed, cache = self._scaled(hidden, self._scales[0]), []
-        for index, layer in enumerate(self._backbone[:-1]):
+    def _keys_and_values(self, hidden: Tensor, turns: Tensor, bias: Tensor) -> tuple[Tensor, Tensor | None]:
+        """(layers, key | value, tokens, head width), computed once for all the denoising steps.
+
+        And the final states, for a reader that takes a summary.
+        """
+        normed, cache, whole = self._scaled(hidden, self._scales[0]), [], self._vla.reader.takes_summary
+        for index, layer in enumerate(self._backbone if whole else self._backbone[:-1]):
             scales = self._scales[2 * index + 1 : 2 * index + 3]
             hidden, normed, pair = self._read(layer, hidden, normed, scales, turns, bias)
             cache.append(pair)
+        if whole:
+            return torch.stack(cache), normed
         # The expert reads nothing else of the last layer.
-        return torch.stack([*cache, self._project(self._backbone[-1], normed, turns)[1]])
+        return torch.stack([*cache, self._project(self._backbone[-1], normed, turns)[1]]), None
 
     def _backbone_layer(
         self, layer: _Layer, hidden: Tensor, normed: Tensor, scales: Tensor, turns: Tensor, bias: Tensor
@@ -120,10 +136,29 @@ class FastSampler(Sampler):
         turns: Tensor,
         bias: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        gates = norms[:2, 2].to(hidden.dtype)
+        hidden, normed = self._expert_attention(layer, hidden, normed, norms, cached, turns, bias)
+        return self._expert_feed_forward(layer, hidden, normed, norms)
+
+    def _expert_attention(
+        self,
+        layer: _Layer,
+        hidden: Tensor,
+        normed: Tensor,
+        norms: Tensor,
+        cached: Tensor,
+        turns: Tensor,
+        bias: Tensor,
+    ) -> tuple[Tensor, Tensor]:
         queries, pair = self._project(layer, normed, turns)
-        hidden = hidden + gates[0] * _attend(layer, queries, torch.cat([cached, pair], 1), bias)
-        hidden = hidden + gates[1] * _feed_forward(layer, self._modulated(hidden, norms[1]))
+        hidden = hidden + norms[0, 2].to(hidden.dtype) * _attend(
+            layer, queries, torch.cat([cached, pair], 1), bias
+        )
+        return hidden, self._modulated(hidden, norms[1])
+
+    def _expert_feed_forward(
+        self, layer: _Layer, hidden: Tensor, normed: Tensor, norms: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        hidden = hidden + norms[1, 2].to(hidden.dtype) * _feed_forward(layer, normed)
         return hidden, self._modulated(hidden, norms[2])
 
     def _scaled(self, hidden: Tensor, scale: Tensor) -> Tensor:

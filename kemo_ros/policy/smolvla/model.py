@@ -12,7 +12,16 @@ from torch.distributed._composable.checkpoint_activation import checkpoint as re
 from kemo_ros.errors import FileError
 from kemo_ros.policy.lerobot.checkpoint import CONFIG, Checkpoint
 from kemo_ros.policy.lerobot.flow import Velocity, step_times
-from kemo_ros.policy.lerobot.vla import FARTHEST, Sampler, Stream, Vision, Vla, attention_of, with_images
+from kemo_ros.policy.lerobot.vla import (
+    FARTHEST,
+    Adapt,
+    Sampler,
+    Stream,
+    Vision,
+    Vla,
+    attention_of,
+    with_images,
+)
 
 _BACKBONE = "backbone"  # the backbone's config and processor, saved so that loading needs no network
 
@@ -70,11 +79,13 @@ class SmolVla(Vla):
         every = torch.ones_like(times, dtype=torch.bool)
         return Stream(rows.view(*times.shape, -1), every, every)
 
-    def velocity(self, prefix: Stream, noisy: Tensor, time: Tensor) -> Tensor:
+    def velocity(
+        self, prefix: Stream, noisy: Tensor, time: Tensor, adapt: Adapt | None
+    ) -> tuple[Tensor, None]:
         suffix = self.suffix(noisy, time)
         mask, positions = attention_of(prefix, suffix)
         (_, features), _ = self._joint(mask, positions, None, [prefix.embeddings, suffix.embeddings])
-        return self.model.action_out_proj(features.float())
+        return self.model.action_out_proj(features.float()), None
 
     def sampler(self) -> Sampler:
         return _CachedSampler(self)
@@ -96,7 +107,9 @@ class _CachedSampler(Sampler):
     def __init__(self, vla: SmolVla) -> None:
         self._vla, self.steps = vla, vla.config.num_steps
 
-    def __call__(self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None) -> Velocity:
+    def __call__(
+        self, tokens: Tensor, prompt: Mapping[str, Tensor], held: Tensor | None, adapt: Adapt | None
+    ) -> tuple[Velocity, None]:
         vla, joint = self._vla, self._vla.model.vlm_with_expert
         prefix = vla.prefix(tokens, prompt)
         length = prefix.present.shape[1]
@@ -112,7 +125,7 @@ class _CachedSampler(Sampler):
             (_, features), _ = joint(mask, positions, cache, [None, suffix.embeddings], use_cache=True)
             return vla.model.action_out_proj(features.float())
 
-        return velocity
+        return velocity, None
 
 
 MODEL = SmolVla
