@@ -18,6 +18,7 @@ SCALE_M = 0.03  # one unit of a position
 _JITTER_M = 0.015
 _WRIST_RANGE_M = 0.08  # offsets saturate beyond this, to spend precision near the fingers
 _EVERY_STEPS = 3
+_IDLE_WRIST_SHARE = 0.15  # the arm that waits at home shows much the same every time
 _LOOK_EVERY_PX = 3
 _MIN_LOOKS = 2  # a body that shows at fewer of those pixels counts as hidden
 
@@ -26,11 +27,11 @@ _MIN_LOOKS = 2  # a body that shows at fewer of those pixels counts as hidden
 class View:
     """One moment. Whatever a camera cannot see is NaN, or for a fact, false."""
 
-    images: np.ndarray  # (cameras, px, px, 3); the overhead camera, then the wrists
+    images: np.ndarray  # (2, px, px, 3): the overhead camera, then one wrist's
     places: np.ndarray  # (props, 3), from where each prop usually is, to the overhead camera
-    facts: np.ndarray  # (cameras, facts)
-    work: np.ndarray  # (wrists, 2, 3): from the tool to the nearest grip, and to the nearest destination
-    kinds: np.ndarray  # (wrists, kinds, 3): to the nearest prop of each kind
+    facts: np.ndarray  # (2, facts)
+    work: np.ndarray  # (2, 3): from that tool to the nearest grip, and to the nearest destination
+    kinds: np.ndarray  # (kinds, 3): to the nearest prop of each kind
 
 
 @dataclass(frozen=True)
@@ -73,20 +74,18 @@ class Survey:
         nudges_m = nudges_m[model.body_rootid]
         bodies_m, poses = bodies_m + nudges_m, world.poses()
         poses = dataclasses.replace(poses, geom_xpos=poses.geom_xpos + nudges_m[model.geom_bodyid])
+        away_rad = np.abs(world.joints - world.robot.home).reshape(len(SIDES), -1).max(1)
+        arm = int(away_rad.argmin() if rng.random() < _IDLE_WRIST_SHARE else away_rad.argmax())
         frames = [
             world.renderer.render_with_bodies(poses, camera.name, camera.width_px, camera.height_px)
-            for camera in world.robot.cameras
+            for camera in (world.robot.cameras[0], world.robot.cameras[1 + arm])
         ]
         looks = [frame[::_LOOK_EVERY_PX, ::_LOOK_EVERY_PX, 3].ravel() for frame in frames]
         seen = np.array([np.bincount(shown, minlength=model.nbody) >= _MIN_LOOKS for shown in looks])
         seen_m = np.where(seen[:, :, None], bodies_m, np.nan)
-        work, kinds = [], []
-        for arm, from_wrist_m in enumerate(seen_m[1:]):
-            offsets_m = from_wrist_m - world.tool_m(arm)
-            work.append(
-                [_nearest(offsets_m[self._gripped] + self._grips_m), _nearest(offsets_m[self._destinations])]
-            )
-            kinds.append([_nearest(offsets_m[kind]) for kind in self._kinds])
+        offsets_m = seen_m[1] - world.tool_m(arm)
+        work = [_nearest(offsets_m[self._gripped] + self._grips_m), _nearest(offsets_m[self._destinations])]
+        kinds = [_nearest(offsets_m[kind]) for kind in self._kinds]
         return View(
             np.array([fit_square(frame, self._image_px) for frame in frames])[..., :3],
             (seen_m[0, self._props] - self._usual_m) / SCALE_M,

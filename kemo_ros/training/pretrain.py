@@ -18,7 +18,6 @@ from kemo_ros.policy.compact.vision import GRID, IMAGE_PX, WIDTH, CompactEncoder
 from kemo_ros.runtime.bundle import WEIGHTS
 from kemo_ros.sim.survey import SCALE_M, Survey, View, survey
 from kemo_ros.sim.task import find_task, select_tasks
-from kemo_ros.sim.world import CAMERA_NAMES
 from kemo_ros.training.batches import Batch
 from kemo_ros.training.checkpoint import check_resumable
 from kemo_ros.training.draw import Draw
@@ -50,14 +49,14 @@ class _Layout:
         self.kinds = max(len(task.prop_kinds) for task in tasks)
 
     def batch(self, views: Sequence[tuple[int, View]]) -> Batch:
-        count, cameras = len(views), len(CAMERA_NAMES)
+        count = len(views)
         places = np.full((count, self.props, 3), np.nan, np.float32)
-        facts = np.full((count, cameras, self.facts), np.nan, np.float32)
-        kinds = np.full((count, cameras - 1, self.kinds, 3), np.nan, np.float32)
+        facts = np.full((count, 2, self.facts), np.nan, np.float32)
+        kinds = np.full((count, self.kinds, 3), np.nan, np.float32)
         for row, (_, view) in enumerate(views):
             places[row, : len(view.places)] = view.places
             facts[row, :, : view.facts.shape[1]] = view.facts
-            kinds[row, :, : view.kinds.shape[1]] = view.kinds
+            kinds[row, : len(view.kinds)] = view.kinds
         return {
             "tasks": np.array([task for task, _ in views]),
             "images": np.array([view.images for _, view in views]),
@@ -98,13 +97,13 @@ class _Probes(nn.Module):
         tokens = self.encoder(images.flatten(0, 1))
         with torch.autocast(images.device.type, enabled=False):
             pooled = tokens.mean(1).unflatten(0, images.shape[:2])
-            overhead, wrists = pooled[:, :1], pooled[:, 1:]
-            facts = [self.overhead_facts.read(overhead, tasks), self.wrist_facts.read(wrists, tasks)]
+            overhead, wrist = pooled[:, :1], pooled[:, 1:]
+            facts = [self.overhead_facts.read(overhead, tasks), self.wrist_facts.read(wrist, tasks)]
             return {
                 "places": self.places.read(overhead, tasks)[:, 0],
                 "facts": torch.cat(facts, 1),
-                "kinds": self.kinds.read(wrists, tasks),
-                "work": self.work(wrists).unflatten(-1, (2, 3)),
+                "kinds": self.kinds.read(wrist, tasks)[:, 0],
+                "work": self.work(wrist[:, 0]).unflatten(-1, (2, 3)),
                 "looks": self.patch(tokens),
             }
 
@@ -169,6 +168,6 @@ def _test(model: _Probes, layout: _Layout, task: int, scenes: Survey) -> Reading
     right = (((read["facts"][:, 0].numpy() > 0) == facts) | np.isnan(facts)).all(1)
     return Reading(
         float(np.nanmedian(places_mm)),
-        float(np.nanmedian(work_mm[:, :, 0])),
+        float(np.nanmedian(work_mm[:, 0])),
         None if np.isnan(facts).all() else float(right.mean()),
     )
