@@ -1,8 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$(file <.python-version)),python3)
 
 BIN := .venv/bin
 LOCK := requirements/lock.txt
-PIP_INSTALL := $(BIN)/python -m pip install --constraint $(LOCK)
+PIP_INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint $(LOCK)
 # The folder msg is listed so that deleting a message also rebuilds.
 BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml plugin.xml scripts/executable.in $(LOCK) \
 	msg $(wildcard msg/*.msg launch/*.launch.py)
@@ -25,7 +25,6 @@ lint: .venv/dev.done
 	$(BIN)/lint-imports --no-logo
 
 lock: .venv/venv.done
-	$(PIP_INSTALL) uv
 	$(BIN)/python scripts/lock.py $(ARGS)
 
 lerobot: .venv-lerobot/kemo.done
@@ -39,27 +38,27 @@ openpi: .venv-openpi/install.done
 torchcodec: .venv-lerobot/torchcodec.done
 
 # Each step writes its .done file last, so an interrupted one runs again.
-.venv/venv.done:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 12) else \
-		"kemo_ros needs Python 3.11 or 3.12, not %d.%d. Name one: make PYTHON=python3.12" % sys.version_info[:2])'
+.venv/venv.done: .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 12) <= sys.version_info[:2] <= (3, 14) else \
+		"kemo_ros needs Python 3.12 to 3.14, not %d.%d. To get one: uv python install 3.14" % sys.version_info[:2])'
 	$(PYTHON) -m venv --clear .venv
-	$(PIP_INSTALL) --upgrade pip
+	$(BIN)/python -m pip install --constraint $(LOCK) --upgrade pip uv
 	@touch $@
 
 .venv/plain.done: .venv/venv.done $(BUILD_INPUTS)
-	$(PIP_INSTALL) --build-constraint $(LOCK) --editable .
+	$(PIP_INSTALL) --build-constraint $(LOCK) --reinstall-package kemo_ros --editable .
 	@touch $@
 
 .venv/dev.done: .venv/venv.done $(BUILD_INPUTS)
 	@rm -f .venv/plain.done
-	$(PIP_INSTALL) --build-constraint $(LOCK) --editable '.[train,convert,hardware,monitor,dev]'
+	$(PIP_INSTALL) --build-constraint $(LOCK) --reinstall-package kemo_ros --editable '.[train,convert,hardware,monitor,dev]'
 	@touch .venv/plain.done $@
 
 .venv/models.done: | .venv/dev.done
 	$(BIN)/hf download facebook/dinov2-small config.json preprocessor_config.json model.safetensors
 	@touch $@
 
-# LeRobot needs Python 3.12. conda-forge has PyTorch for the CPU, a tenth the size of PyPI's.
+# On Jazzy's Python, so that the tests cover that too. conda-forge has PyTorch for the CPU, a tenth the size of PyPI's.
 .venv-lerobot/install.done: requirements/lerobot-v2.1.txt
 	rm -rf .venv-lerobot
 	micromamba create --yes --quiet --no-pyc --prefix $(CURDIR)/.venv-lerobot --channel conda-forge \
@@ -73,8 +72,10 @@ torchcodec: .venv-lerobot/torchcodec.done
 		--editable '.[vla]'
 	@touch $@
 
+# On openpi's own Python.
 .venv-openpi/install.done: requirements/openpi.txt
-	$(PYTHON) -m venv --clear .venv-openpi
+	rm -rf .venv-openpi
+	micromamba create --yes --quiet --no-pyc --prefix $(CURDIR)/.venv-openpi --channel conda-forge python=3.11 pip
 	.venv-openpi/bin/python -m pip install --no-compile --requirement $<
 	@touch $@
 

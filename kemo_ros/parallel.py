@@ -9,17 +9,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from kemo_ros.errors import KemoError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def run_all(
+def run_all[Item, Result](
     job: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int | None = None
 ) -> Generator[Result, None, None]:
     """Yield `job(item)` in order. By default there is one worker per core. Closing this stops them."""
@@ -33,7 +29,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def in_order(
+def in_order[Item, Result](
     pool: Executor, job: Callable[[Item], Result], items: Iterable[Item], ahead: int
 ) -> Generator[Result, None, None]:
     """Like `pool.map`, but never more than `ahead` results wait in memory. It shuts the pool down."""
@@ -49,7 +45,9 @@ def in_order(
         pool.shutdown(cancel_futures=True)
 
 
-def _in_processes(job: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+def _in_processes[Item, Result](
+    job: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
     # Forking would copy the parent's thread pools.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
     try:

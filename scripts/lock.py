@@ -18,7 +18,7 @@ def main() -> None:
     requirements = chain(pyproject["build-system"]["requires"], plain, *extras)
 
     resolve = [sys.executable, "-m", "uv", "pip", "compile", "-", "lock.in", "--output-file=lock.txt"]
-    options = ["--universal", "--python-version=3.11", "--fork-strategy=fewest", "--no-annotate", "--quiet"]
+    options = ["--universal", "--python-version=3.12", "--fork-strategy=fewest", "--no-annotate", "--quiet"]
     subprocess.run(
         [*resolve, *options, "--custom-compile-command=make lock", *sys.argv[1:]],
         input="\n".join(requirements),

@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,7 +23,6 @@ from kemo_ros.sim.task import DEMONSTRATION, EVALUATION, Task, find_task, shared
 Played = list[tuple[ExpertStep, Poses]]
 Play = Callable[[Task, int], Played]
 
-Note = TypeVar("Note")
 
 _TRIES = 5
 
@@ -73,7 +71,7 @@ def _record(
     return task.instruction, columns, film(drafts, schema, map(task.world.render, poses))
 
 
-def demonstration(
+def demonstration[Note](
     task: Task, seed: int, note: Callable[[], Note], disturbed: bool = True
 ) -> list[tuple[ExpertStep, Note]]:
     """A successful run, with what `note` says at each step."""
