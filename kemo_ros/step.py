@@ -1,5 +1,6 @@
 """The step: one sample from every stream, on a fixed grid in capture time."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -97,11 +98,14 @@ class StepSampler:
             for name in streams
         }
         self._start_ns: int | None = None
-        self._index = 0
+        self._index, self._rejoining = 0, False
 
-    def start(self, start_ns: int) -> list[Step]:
-        """Anchor step 0. Samples that arrived ahead of this news still count."""
-        self._start_ns, self._index = start_ns, 0
+    def start(self, start_ns: int, rejoining: bool = False) -> list[Step]:
+        """Anchor step 0. Samples that arrived ahead of this news still count.
+
+        A process that is `rejoining` an episode skips the steps that it has no samples for.
+        """
+        self._start_ns, self._index, self._rejoining = start_ns, 0, rejoining
         return self._complete_steps()
 
     def stop(self) -> None:
@@ -119,6 +123,9 @@ class StepSampler:
         steps: list[Step] = []
         streams = self._streams.values()
         while self._start_ns is not None and all(stream.newest_ns >= 0 for stream in streams):
+            if self._rejoining:
+                newest_s = (max(stream.newest_ns for stream in streams) - self._start_ns) / NS_PER_S
+                self._index, self._rejoining = max(0, math.ceil(newest_s * self._rate_hz)), False
             time_ns = step_time_ns(self._start_ns, self._index, self._rate_hz)
             waiting = sum(not stream.reaches(time_ns, self._index == 0) for stream in streams)
             if waiting and self._streams[JOINTS].newest_ns < time_ns + _PATIENCE_NS:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,23 @@ class Supervision:
         self._stop_cause = ""
         self.instruction = ""
         self.episode = Episode(id=first_id, revision=1)
+
+    def saved(self) -> dict[str, Any]:
+        """What a successor needs, as JSON holds it."""
+        state = {"start_wanted": self._start_wanted, "instruction": self.instruction}
+        return state | {"episode": dataclasses.asdict(self.episode)}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Go on after a restart. A stop stays latched, and real arms wait to be started again."""
+        fields, self.instruction = saved["episode"], saved["instruction"]
+        self.episode = Episode(
+            **{**fields, "phase": Phase(fields["phase"]), "verdict": Verdict(fields["verdict"])}
+        )
+        running = self.episode.phase == Phase.RUNNING
+        self._start_wanted = self._rules.unattended and (running or saved["start_wanted"])
+        if self.episode.moving:
+            self._halt()
+            self._stop_cause = "the supervisor was restarted"
 
     def hear(self, node: str, heartbeat: Heartbeat) -> bool:
         """Whether it is news that should not wait for the next `update`."""

@@ -7,6 +7,7 @@ from kemo_ros.events.uncalibrated import settings_for
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import keyframe_msg, time_msg
+from kemo_ros.nodes.keyframe_log import KeyframePublisher
 from kemo_ros.nodes.run import Run
 from kemo_ros.nodes.streams import Steps
 from kemo_ros.runtime.detection import Detection
@@ -37,7 +38,7 @@ class EventDetectorNode(KemoNode):
         self._clear()
         self._saliency = self.publisher(topics.SALIENCY)
         self._events = self.publisher(topics.EVENTS)
-        self._keyframes = self.publisher(topics.KEYFRAMES)
+        self._keyframes = KeyframePublisher(self)
         commands = bool(self._method and self._method.takes_actions)
         self._steps = Steps(self, self._on_step, self.run.joint_names, self._cameras, commands=commands)
 
@@ -54,10 +55,12 @@ class EventDetectorNode(KemoNode):
         self._finder: KeyframeFinder[Step] = KeyframeFinder(
             self._detection, self._method, lambda step: step.images
         )
-        self._finder.steps = self._first_step = self.run.first_step(self.episode.index)
+        self._first_step = -1
         self._candidates = self._offered = 0
 
     def _on_step(self, step: Step) -> None:
+        if self._first_step < 0:  # after a restart, this is not step 0
+            self._finder.steps = self._first_step = self.run.first_step(self.episode.index) + step.index
         event, keyframes = self._finder.push(step.joints, step)
         if command := step.samples.get(COMMANDS):
             self._finder.commanded(command.value)

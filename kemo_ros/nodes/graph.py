@@ -3,9 +3,10 @@
 import os
 import socket
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -19,6 +20,9 @@ from kemo_ros.nodes.scratch import PARAMETERS
 # Long enough for real arms to park.
 SHUTDOWN_S = 40.0
 USER_ERROR = 2
+# The others hold what a new process could not get back: the arms' state, the scene, a file or the terminal.
+_RESTARTED = {"camera", "event_detector", "keyframe_memory", "policy", "controller", "supervisor"}
+_MAX_QUICK_CRASHES, _QUICK_S = 5, 30.0
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,22 @@ class Graph:
     scratch: Path
     environment: dict[str, str]
     real: bool
+    replay: bool
+    _crashes_s: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def parameters_file(self) -> Path:
         return self.scratch / PARAMETERS
+
+    def restarts(self, node: str, exit_code: int) -> bool:
+        """Whether a node that has just ended is started again. One that keeps crashing is not."""
+        if self.replay or self.nodes[node] not in _RESTARTED or exit_code == USER_ERROR:
+            return False
+        crashes_s = self._crashes_s[node] = [
+            *self._crashes_s.get(node, ())[-_MAX_QUICK_CRASHES:],
+            time.monotonic(),
+        ]
+        return len(crashes_s) <= _MAX_QUICK_CRASHES or crashes_s[-1] - crashes_s[0] > _QUICK_S
 
     def ends_with(self, node: str, exit_code: int) -> bool:
         """Whether a node's exit ends the graph. After a crash, real arms hold until the user has looked."""
@@ -44,7 +60,14 @@ def open_graph(options: Options) -> Iterator[Graph]:
     run, namespace = Run(options), "/" + options.namespace.lstrip("/")
     _check(run)
     with _claim(namespace), tempfile.TemporaryDirectory(prefix="kemo-") as scratch:
-        graph = Graph(run.nodes, namespace, Path(scratch), node_environment(options.network), run.real)
+        graph = Graph(
+            run.nodes,
+            namespace,
+            Path(scratch),
+            node_environment(options.network),
+            run.real,
+            run.mode == "replay",
+        )
         values = options.model_dump(mode="json", exclude_none=True)
         values |= {"instruction": run.instruction, "scratch": scratch, "launcher_pid": os.getpid()}
         # All as quoted text: ROS would read an instruction such as 1e3 or yes as another type.

@@ -8,6 +8,7 @@ from kemo_ros.control.episode import Episode
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import keyframe_of, memory_msg
+from kemo_ros.nodes.keyframe_log import KeyframeFeed
 from kemo_ros.runtime.dinov2 import MODEL
 from kemo_ros.runtime.encoder import Encoder
 from kemo_ros.runtime.policy import load_encoder, load_write
@@ -29,7 +30,7 @@ class KeyframeMemory(KemoNode):
         self._write = load_write(run.bundle, engine) if run.mode == "rollout" else lambda _: {}
         self._example, self._encode_ms = run.load_examples(), 0.0
         self._memory = self.publisher(topics.MEMORY)
-        self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
+        self._feed, self._rebuilding = KeyframeFeed(self, self._on_keyframe), False
 
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.id != before.id:
@@ -37,7 +38,9 @@ class KeyframeMemory(KemoNode):
             self._writer = plain.with_weights(self._write)
             for keyframe in self._example(episode.index):
                 keyframe.write_to(self._writer)
-            self._offered = 0
+            self._offered, self._rebuilding = 0, True  # the policy must never read half a memory
+            self._feed.enter(episode, before)
+            self._rebuilding = False
             self._publish()
         self.settle(episode)
 
@@ -50,7 +53,8 @@ class KeyframeMemory(KemoNode):
         self._encode_ms = 1000 * (time.monotonic() - began_s)
         self.counts["keyframes"] += 1
         self._offered += 1
-        self._publish()
+        if not self._rebuilding:
+            self._publish()
 
     def _publish(self) -> None:
         self._memory.publish(memory_msg(self.episode.id, self._model, self._writer.recall, self._offered))

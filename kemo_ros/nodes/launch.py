@@ -33,9 +33,12 @@ def describe(mode: Mode) -> LaunchDescription:
 
 
 def _node(graph: Graph, name: str) -> Node:
-    def on_exit(event: Any, context: LaunchContext) -> list[Shutdown]:
-        ending = graph.ends_with(name, event.returncode) and not context.is_shutdown
-        return [Shutdown(reason=f"{name} ended")] if ending else []
+    def on_exit(event: Any, context: LaunchContext) -> list[Node | Shutdown]:
+        if context.is_shutdown:
+            return []
+        if graph.restarts(name, event.returncode):
+            return [_node(graph, name)]
+        return [Shutdown(reason=f"{name} ended")] if graph.ends_with(name, event.returncode) else []
 
     return Node(
         package="kemo_ros",

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import IO, Any
 
@@ -36,8 +36,14 @@ def launch(options: Options, progress: IO[str]) -> tuple[int, list[dict[str, Any
             signal.signal(number, lambda number, _: signals.append(number))
         children = template.fork([_order(graph, name, keys) for name in graph.nodes])
         processes = dict(zip(graph.nodes, children, strict=True))
+
+        def restart(name: str) -> Child:
+            with closing(Template(progress)) as fresh:
+                (processes[name],) = fresh.fork([_order(graph, name, keys)])
+            return processes[name]
+
         try:
-            exit_code = _watch(graph, dict(processes), signals)
+            exit_code = _watch(graph, dict(processes), signals, restart)
             if exit_code not in (0, 128 + signal.SIGINT):
                 claim_error(options.model_copy(update={"scratch": graph.scratch}))
         finally:
@@ -78,7 +84,9 @@ def _order(graph: Graph, name: str, keys: bool) -> Order:
     return Order(arguments, reads=keys and name == "reporter", reports=name == "reporter")
 
 
-def _watch(graph: Graph, running: dict[str, Child], signals: list[int]) -> int:
+def _watch(
+    graph: Graph, running: dict[str, Child], signals: list[int], restart: Callable[[str], Child]
+) -> int:
     while running and not signals:
         time.sleep(_POLL_S)
         for name, process in list(running.items()):
@@ -88,7 +96,9 @@ def _watch(graph: Graph, running: dict[str, Child], signals: list[int]) -> int:
             if exit_code == USER_ERROR or (name == "reporter" and exit_code == 0):
                 return exit_code
             print(f"kemo: the {name} node ended with code {exit_code}", file=sys.stderr)
-            if graph.ends_with(name, exit_code):
+            if not signals and graph.restarts(name, exit_code):
+                running[name] = restart(name)
+            elif graph.ends_with(name, exit_code):
                 return 1
     return 128 + signals[0] if signals else 1
 

@@ -21,6 +21,7 @@ from kemo_ros.memory.method import Recall
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.convert import keyframe_msg, keyframe_of, memory_msg, packed, recall_of, time_msg
+from kemo_ros.nodes.keyframe_log import KeyframeFeed, KeyframePublisher
 from kemo_ros.nodes.streams import Steps
 from kemo_ros.runtime.keyframes import Keyframe, heard
 from kemo_ros.runtime.local import LocalPolicy
@@ -70,7 +71,7 @@ class PolicyNode(KemoNode):
         self._inference_ms, self._told = 0.0, set[str]()
         self._method = run.memory.method()
         self._example = (lambda _: ()) if run.memory_node else run.load_examples()
-        self._heard = self.publisher(topics.KEYFRAMES) if self._method.kinds() else None
+        self._heard = KeyframePublisher(self) if self._method.kinds() else None
         self._chunks = self.publisher(topics.ACTION_CHUNK)
         self._message = msg.ActionChunk(joint_names=run.joint_names, period_s=1 / run.rate_hz)
         self._steps = Steps(self, self._on_step, run.joint_names, run.cameras)
@@ -78,7 +79,7 @@ class PolicyNode(KemoNode):
             self.subscribe_in_episode(topics.MEMORY, self._on_memory)
         else:
             self._memory = self.publisher(topics.MEMORY)
-            self.subscribe_in_episode(topics.KEYFRAMES, self._on_keyframe)
+            self._feed = KeyframeFeed(self, self._on_keyframe)
         self.priority = 5 * run.real
         self.spawn(self._infer)
 
@@ -100,6 +101,8 @@ class PolicyNode(KemoNode):
             self._ready = not (
                 run.memory_node or self._method.wants_step(run.first_step(episode.index), run.rate_hz)
             )
+            if not run.memory_node:
+                self._feed.enter(episode, before)
             self._work.set()
         if (episode.id, episode.phase, episode.teleop) != (before.id, before.phase, before.teleop):
             with self._planning:

@@ -130,7 +130,7 @@ class Reporter(KemoNode):
         self._account.events.append(event)
         if event.accepted and self.run.mode != "record":
             number = len(self._account.keyframes)
-            time_s = event.step / self.run.rate_hz
+            time_s = (event.step - self.run.first_step(self.episode.index)) / self.run.rate_hz
             print(f"  {time_s:5.1f} s  keyframe {number} (step {event.step}: {event.reason})")
         self._try_closing()
 

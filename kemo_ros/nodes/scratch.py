@@ -1,6 +1,7 @@
 """The files through which a launcher and its nodes talk."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from kemo_ros.nodes.options import Options
 PARAMETERS = "parameters.yaml"
 _ERROR = "error"
 _RESULTS = "results.jsonl"
+_SUPERVISION = "supervision.json"
 
 
 def claim_error(options: Options) -> bool:
@@ -23,6 +25,19 @@ def claim_error(options: Options) -> bool:
 
 def has_failed(options: Options) -> bool:
     return bool(options.scratch and (options.scratch / _ERROR).exists())
+
+
+def write_supervision(options: Options, saved: dict[str, Any]) -> None:
+    """It has only a process to outlive, so a stop does not wait for the disk; nor fail with it."""
+    if options.scratch:
+        with suppress(OSError):
+            (draft := options.scratch / f"{_SUPERVISION}.draft").write_text(json.dumps(saved))
+            draft.replace(options.scratch / _SUPERVISION)
+
+
+def read_supervision(options: Options) -> dict[str, Any]:
+    path = options.scratch and options.scratch / _SUPERVISION
+    return json.loads(path.read_text()) if path and path.exists() else {}
 
 
 def add_result(options: Options, result: dict[str, Any]) -> None:

@@ -70,7 +70,7 @@ class Steps:
         if not episode.open:
             self._sampler.stop()
         elif (episode.id, episode.start_ns) != (before.id, before.start_ns):
-            self._emit(self._sampler.start(episode.start_ns))
+            self._emit(self._sampler.start(episode.start_ns, rejoining=not before.id))
 
     def problem(self) -> str:
         for topic, heard_s in self._heard_s.items():

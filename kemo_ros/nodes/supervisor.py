@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Callable
 
+from rclpy.parameter import Parameter
 from std_msgs.msg import Empty
 from std_srvs.srv import Trigger
 
@@ -14,18 +15,22 @@ from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.convert import episode_msg, time_ns
+from kemo_ros.nodes.scratch import read_supervision, write_supervision
 
 
 class Supervisor(KemoNode):
     def configure(self) -> None:
         # Ids rise across restarts too, so no message from an earlier episode is taken for this one's.
         self._state = Supervision(self.run.rules, first_id=time.time_ns() // 1_000_000)
-        self._published = self.episode
+        self._published, self._saved = self.episode, read_supervision(self.options)
         self.priority = 15 * self.run.real  # a stop must not wait for a busy computer
         self._task = msg.TaskStatus()
         self._episodes = self.publisher(topics.EPISODE)
         if not self.has_parameter("instruction"):
             self.declare_parameter("instruction", self.run.instruction)
+        if self._saved:
+            self._state.restore(self._saved)
+            self.set_parameters([Parameter("instruction", value=self._state.instruction)])
         self.subscribe(topics.STATUS, self._on_status)
         self.subscribe(topics.TASK, self._on_task)
         for name in topics.SERVICES:
@@ -67,6 +72,9 @@ class Supervisor(KemoNode):
         state = self._state
         state.instruction = str(self.get_parameter("instruction").value)
         state.update(time.monotonic())
+        if (saved := state.saved()) != self._saved:  # first, so that no node is ever ahead of the file
+            self._saved = saved
+            write_supervision(self.options, saved)
         if (episode := state.episode) != self._published:
             self._published = episode
             over = episode.verdict and self._task.episode_id == episode.id
