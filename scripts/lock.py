@@ -1,4 +1,4 @@
-"""Derive requirements/lock.txt and requirements/colcon.txt from pyproject.toml. Arguments go to uv."""
+"""Derive lock.txt, colcon.txt and hardware.txt from pyproject.toml. Arguments go to uv."""
 
 import subprocess
 import sys
@@ -28,7 +28,9 @@ def main() -> None:
     )
 
     without_ros = [line for line in plain if not line.startswith("ros-")]
-    (ROOT / "requirements" / "colcon.txt").write_text("\n".join([HEADER, *without_ros, ""]))
+    hardware = pyproject["project"]["optional-dependencies"]["hardware"]
+    for name, lines in (("colcon", without_ros), ("hardware", hardware)):
+        (ROOT / "requirements" / f"{name}.txt").write_text("\n".join([HEADER, *lines, ""]))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def examine_priority() -> Iterator[Finding]:
         with ThreadPoolExecutor(1) as pool:  # the policy is a thread's own, and ends with it
             pool.submit(os.sched_setscheduler, 0, os.SCHED_FIFO, os.sched_param(1)).result()
     except PermissionError:
-        how = "add `USER - rtprio 50` to /etc/security/limits.conf (in Docker: --cap-add=SYS_NICE)"
+        how = "add `USER - rtprio 50` to /etc/security/limits.conf (in Docker: --ulimit rtprio=50)"
         yield Finding("real-time priority", f"not allowed; for steadier control under load, {how}")
     else:
         yield Finding("real-time priority", "allowed")
