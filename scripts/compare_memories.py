@@ -24,8 +24,18 @@ METHODS = ("auto", "kemo", "uniform", "recent", "none", "unimem", "imprint", "co
 ABLATIONS = ("kemo-no-gate", "kemo-unweighted", "none-weighted")
 DISTURBED = ("auto", "kemo", "uniform")
 DISTURBANCES = ("pauses", "failed-grasp", "unrelated-motion")
+_BASE = "format_version: 1\nmemory: {{name: none}}\ncompact_width: {width}\n"
 # What the models are made of. Evaluation may be widened later, but these may not change.
-_BUDGET = ("task", "demos", "pretrain_episodes", "pretrain_steps", "base_steps", "steps", "batch_size")
+_BUDGET = (
+    "task",
+    "demos",
+    "pretrain_episodes",
+    "pretrain_steps",
+    "width",
+    "base_steps",
+    "steps",
+    "batch_size",
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,11 +46,12 @@ def parse_arguments() -> argparse.Namespace:
     add("out", type=path, help="a new folder, or one to resume")
     add("--task", nargs="+", default=["all"], help="tasks or groups, to learn and to score")
     add("--demos", type=count, default=200, help="demonstrations of each task")
-    add("--pretrain-episodes", type=count, default=40, help="expert runs of each task, for the encoder")
+    add("--pretrain-episodes", type=count, default=30, help="expert runs of each task, for the encoder")
     add(
-        "--pretrain-steps", type=count, default=24_000, help="for the encoder, at a quarter of the batch size"
+        "--pretrain-steps", type=count, default=20_000, help="for the encoder, at a quarter of the batch size"
     )
-    add("--base-steps", type=count, default=80_000, help="for the policy without memory that all start from")
+    add("--width", type=count, default=256, help="of the policy's hidden layers")
+    add("--base-steps", type=count, default=50_000, help="for the policy without memory that all start from")
     add("--steps", type=count, default=12_000, help="for each method")
     add("--batch-size", type=count, default=128)
     add(
@@ -70,10 +81,13 @@ class Comparison:
         with resumable(self._out, "comparing") as self._logs:
             self._check_budget()
             self._pretrain()
-            self._train("base", "none", args.base_steps, args.workers, "--encoder", self._out / "encoder")
+            _write(config := self._out / "base.yaml", _BASE.format(width=args.width))
+            self._train("base", config, args.base_steps, args.workers, "--encoder", self._out / "encoder")
             with ThreadPoolExecutor(args.workers) as pool:
                 budget = (args.steps, max(1, args.workers // len(args.method)), "--base", self._model("base"))
-                jobs = [pool.submit(self._train, name, name, *budget) for name in args.method]
+                jobs = [
+                    pool.submit(self._train, name, PRESETS / f"{name}.yaml", *budget) for name in args.method
+                ]
                 try:
                     for job in jobs:
                         job.result()
@@ -98,13 +112,13 @@ class Comparison:
             flags += ("--batch-size", max(1, args.batch_size // 4), "--out", encoder)
             self._kemo("encoder", "pretrain", "--task", *args.task, *flags, threads=args.workers)
 
-    def _train(self, name: str, preset: str, steps: int, threads: int, *start: object) -> None:
+    def _train(self, name: str, config: Path, steps: int, threads: int, *start: object) -> None:
         if not (self._model(name) / "manifest.json").exists():
             args = self._args
             data = ("--task", *args.task, "--episodes", args.demos, "--cache", self._out / "cache")
             flags = (
                 "--config",
-                PRESETS / f"{preset}.yaml",
+                config,
                 "--steps",
                 steps,
                 "--batch-size",

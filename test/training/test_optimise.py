@@ -61,8 +61,11 @@ def test_it_does_what_a_plain_torch_loop_does(tmp_path, micro_batch_size):
     torch.testing.assert_close(fit(tmp_path / "checkpoint", micro_batch_size=micro_batch_size), expected)
 
 
-def test_neither_threads_nor_measuring_change_the_result(tmp_path):
-    changed = fit(tmp_path / "changed", "norm", options={"workers": 2}, held_out_every_steps=1)
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_neither_forks_nor_measuring_change_the_result(tmp_path, monkeypatch):
+    monkeypatch.setattr("kemo_ros.training.optimise.spare_cores", lambda: 2)
+    monkeypatch.setattr("kemo_ros.training.optimise.Graphed", lambda function: function)
+    changed = fit(tmp_path / "changed", "norm", options={"small": True}, held_out_every_steps=1)
     torch.testing.assert_close(changed, fit(tmp_path / "plain", "norm"), rtol=0, atol=0)
 
 
@@ -202,3 +205,10 @@ def test_draws_have_their_distributions_and_do_not_repeat():
     np.testing.assert_allclose(np.cov(normal.T), np.eye(18), atol=0.04)
     np.testing.assert_allclose(np.quantile(normal, [0.025, 0.5, 0.8413]), [-1.96, 0, 1], atol=0.02)
     np.testing.assert_allclose(np.bincount(draws[0].integers(4)), [5000] * 4, rtol=0.05)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+def test_a_step_as_a_cuda_graph_learns_what_a_plain_one_does(tmp_path):
+    graphed, plain = (fit(tmp_path / str(small), options={"small": small}) for small in (True, False))
+    torch.testing.assert_close(graphed, plain, rtol=0, atol=1e-4)

@@ -11,7 +11,7 @@ from kemo_ros.events.detector import Frame
 from kemo_ros.memory.auto.mishaps import with_mishaps
 from kemo_ros.memory.auto.poses import Poses
 from kemo_ros.memory.auto.writer import Journal
-from kemo_ros.memory.method import Arrival, Method, Writer
+from kemo_ros.memory.method import Arrival, Demonstration, Method, Writer
 
 _MIN_SLOTS, _MAX_SLOTS = 24, 256
 _ROOM = 1.5  # times a long demonstration's keyframes
@@ -25,6 +25,7 @@ class Auto(Method):
     slots: int | None = Field(default=None, ge=3, le=_MAX_SLOTS)  # None: as the demonstrations need
     grid: PositiveInt = Field(default=2, le=16)  # an entry keeps grid x grid tokens per camera
     mishap_chance: float = Field(default=0.08, ge=0, le=0.5)
+    foresight: int = Field(default=3, ge=0, le=16)  # coming keyframes, whose poses the reader must foretell
     keyframe_weight: PositiveFloat = 8.0
     poses: Poses = Field(default_factory=lambda: Poses(centre=(), scales=()))  # set by training
 
@@ -46,6 +47,16 @@ class Auto(Method):
 
     def writer(self, encode: Callable[[Frame], np.ndarray], cameras: int, width: int) -> Writer[Frame]:
         return Journal(encode, self.slots or _MIN_SLOTS, self.grid, cameras, width, self.poses)
+
+    def targets(self, demonstration: Demonstration) -> dict[str, np.ndarray]:
+        """Only a few samples' actions depend on what is remembered, but most samples' coming poses do."""
+        if not (self.foresight and self.poses.centre):
+            return {}
+        frames = np.arange(len(demonstration.joints))
+        steps = [event.step for event in demonstration.events if demonstration.imitated[event.step]]
+        coming = np.searchsorted(steps, frames, "right")[:, None] + np.arange(self.foresight)
+        poses = self.poses.scaled(demonstration.joints[[*steps, frames[-1]]]).astype(np.float16)
+        return {"coming": poses[coming.clip(max=len(steps))]}
 
     def histories(
         self, keyframes: Sequence[Arrival], spare: np.ndarray, rate_hz: float, rng: np.random.Generator

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 import torch
 
+from kemo_ros.events.detector import Event
 from kemo_ros.memory.auto.method import Auto
 from kemo_ros.memory.auto.poses import Poses
 from kemo_ros.memory.auto.reader import JournalReader
+from kemo_ros.memory.method import Demonstration
 
 METHOD = Auto(slots=5, poses=Poses(centre=(0, 0, 0), scales=(1, 1, 1)))
 
@@ -50,3 +53,11 @@ def test_order_and_counts_both_matter(reader):
     backwards = {"bank": memory["bank"].flip(2), "poses": memory["poses"].flip(1)}
     for change in (backwards, {"counts": torch.tensor([[1.0, 3, 1, 1, 1]])}):
         assert not torch.allclose(reader(tokens, memory), reader(tokens, memory | change), atol=1e-3)
+
+
+def test_its_targets_are_the_poses_of_the_next_keyframes_of_the_work():
+    joints, imitated = np.arange(10.0)[:, None], np.arange(10) != 5
+    events = [Event(step, step + 1, 1.0, 0.0, True, "", step) for step in (2, 5, 7)]
+    method = Auto(foresight=2, poses={"centre": [0], "scales": [0.5]})
+    coming = method.targets(Demonstration(30, ["turn"], joints, events, imitated, np.arange(10)))["coming"]
+    assert (2 * coming[..., 0]).tolist() == [[2, 7]] * 2 + [[7, 9]] * 5 + [[9, 9]] * 3
