@@ -23,7 +23,8 @@ NVIDIA_DEVICE = Path("/dev/nvidiactl")
 def examine_engines() -> Iterator[Finding]:
     for kind in KINDS.values():
         name = f"engine {kind.name}"
-        if kind is MODULE_REFERENCE:  # never the fastest, and slow to import
+        # The first is never the fastest, and slow to import. The second is made of two others.
+        if kind is MODULE_REFERENCE or FP32 not in kind.precisions:
             continue
         if obstacle := kind.obstacle():
             # A missing GPU or library is no fault. A GPU without its driver is.

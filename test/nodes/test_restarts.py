@@ -21,6 +21,7 @@ def test_memory_and_a_latched_stop_outlive_every_node():
         kill(graph, "event_detector")
         before, count = memories[-1], len(memories)
         kill(graph, "keyframe_memory")
+        graph.until(lambda: len(memories) > count)
         after, kept = memories[count], len(before.keyframe_ids)
         assert after.keyframe_ids[:kept] == before.keyframe_ids
         old, new = (np.reshape(it.arrays[0].data, it.arrays[0].shape)[:, :kept] for it in (before, after))

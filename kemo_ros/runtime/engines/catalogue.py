@@ -56,6 +56,8 @@ KINDS = {
         Kind("onnxruntime-cuda", "onnxruntime", "onnx_runtime.OnCuda", True, ("fp16", FP32)),
         Kind("torch-cuda", "torch", "torch_graphs.OnCuda", True, ("fp16", "bf16", FP32)),
         Kind("openvino", "openvino", "open_vino.OpenVino", False, ("int8", "bf16", FP32)),
+        # OpenVINO fits it, and ONNX Runtime runs it.
+        Kind("onnxruntime-int8", "openvino", "onnx_int8.OnCpu", False, ("int8",)),
         GRAPH_REFERENCE,
         MODULE_REFERENCE,
     )

@@ -71,6 +71,8 @@ class _Contest:
                     f"engine {request} cannot start: {model.name} has no real images to check it on"
                 )
             self._precision = FP32
+        if self._auto and self._precision:
+            self._kinds = [kind for kind in self._kinds if self._precision in kind.precisions]
 
     def start(self) -> Started:
         model = self._model
@@ -149,10 +151,11 @@ class _Contest:
         model = self._model
         with starting(kind.name):
             backend = kind.load()
-            precisions = backend.precisions()
+            precisions = backend.promising() if self._auto and not self._precision else backend.precisions()
         if self._precision and self._precision not in precisions:
             raise KemoError(f"engine {kind.name} cannot start: this computer has no fast {self._precision}")
-        failure, wanted = KemoError(), (self._precision,) if self._precision else precisions
+        failure = KemoError(f"engine {kind.name} is passed over: another is faster on this computer")
+        wanted = (self._precision,) if self._precision else precisions
         for precision in wanted:
             fitted_to = self._images if precision == "int8" else ""
             key = digest(_REVISION, model.batch, backend.version, kind.device(), fitted_to)

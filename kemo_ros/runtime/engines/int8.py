@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 from kemo_ros.runtime.engines.accuracy import cosines
 from kemo_ros.runtime.engines.interface import TOKENS
-from kemo_ros.runtime.engines.open_vino import ops, ov, settings
+from kemo_ros.runtime.engines.open_vino import CORE, ops, ov, settings
 
+SAFE_WEIGHT_LIMIT = 63  # without VNNI, pairs of products are summed in 16 bits
 _LEVELS = 255
 _HEADROOM = 1.3  # over the range seen, for the images not seen
 _SMOOTHING = 0.75  # 1 serves the activations alone, 0 the weights
@@ -50,18 +51,46 @@ class _Grid:
         return np.clip(np.rint((values - self.low) / self.step), 0, _LEVELS)
 
 
-def quantise(core: Any, graph: Any, frames: np.ndarray) -> None:
-    """`graph` has fixed shapes and folded constants, and is changed in place."""
+@dataclass(frozen=True)
+class Rounded:
+    """A layer in 8 bits: its result is `grid.levels(input) @ whole * scales + offsets`."""
+
+    layer: _Layer
+    grid: _Grid
+    whole: np.ndarray
+    scales: np.ndarray
+    offsets: np.ndarray
+
+    @property
+    def parts(self) -> list[slice]:
+        """Each product's columns."""
+        ends = np.cumsum([0, *(part.shape[1] for part in self.layer.weights())]).tolist()
+        return list(map(slice, ends[:-1], ends[1:]))
+
+    @property
+    def columns(self) -> dict[str, slice]:
+        """The same, by the name of each product's result."""
+        pairs = zip(self.layer.products, self.parts, strict=True)
+        return {name: own for node, own in pairs for name in node.output(0).names}
+
+
+def fit(graph: Any, frames: np.ndarray, limit: int) -> list[Rounded]:
+    """`graph` has fixed shapes and folded constants. No weight exceeds `limit`."""
     layers = _layers(graph)
     # Mirrored and recoloured, they wake channels that this scene leaves quiet and the next may not.
-    seen = _observe(core, graph, np.concatenate([frames, frames[::2, :, ::-1, ::-1, ::-1]]))
+    seen = _observe(graph, np.concatenate([frames, frames[::2, :, ::-1, ::-1, ::-1]]))
     grids = [_fit_grid(layer, *facts[1:]) for layer, facts in zip(layers, seen, strict=True)]
-    harm = _harm(core, graph, grids, frames)
+    harm = _harm(graph, grids, frames)
     # The most work saved for the least harm first.
     order = np.argsort(harm / [sum(part.size for part in layer.weights()) for layer in layers])
-    limit = _weight_limit(core)
-    for index in tqdm(order[np.cumsum(harm[order]) <= _BUDGET], "rounding", leave=False, disable=None):
-        _replace(layers[index], grids[index], seen[index][0].astype(np.float32), limit)
+    chosen = tqdm(order[np.cumsum(harm[order]) <= _BUDGET], "rounding", leave=False, disable=None)
+    return [_rounded(layers[at], grids[at], seen[at][0].astype(np.float32), limit) for at in chosen]
+
+
+def quantise(graph: Any, frames: np.ndarray) -> None:
+    """Changes `graph` in place."""
+    for rounded in fit(graph, frames, 127 if has_vnni() else SAFE_WEIGHT_LIMIT):
+        _replace(rounded)
     graph.validate_nodes_and_infer_types()
 
 
@@ -75,15 +104,15 @@ def _layers(graph: Any) -> list[_Layer]:
     return [_Layer(products) for products in groups.values()]
 
 
-def _request(core: Any, graph: Any) -> Any:
-    return core.compile_model(graph, "CPU", settings("f32", 0)).create_infer_request()
+def _request(graph: Any) -> Any:
+    return CORE.compile_model(graph, "CPU", settings("f32", 0)).create_infer_request()
 
 
-def _observe(core: Any, graph: Any, frames: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _observe(graph: Any, frames: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Per layer: some of its inputs, and each channel's least and greatest over all of them."""
     probe = graph.clone()
     sources = [layer.source for layer in _layers(probe)]
-    request = _request(core, ov.Model(sources, probe.get_parameters()))
+    request = _request(ov.Model(sources, probe.get_parameters()))
     rng = np.random.default_rng(0)
     seen: list[list[tuple[np.ndarray, ...]]] = [[] for _ in sources]
     for frame in tqdm(frames, "calibrating", leave=False, disable=None):
@@ -110,7 +139,7 @@ def _fit_grid(layer: _Layer, low: np.ndarray, high: np.ndarray) -> _Grid:
     return _Grid((np.rint(start / step) * step).astype(np.float32), step.astype(np.float32))
 
 
-def _harm(core: Any, graph: Any, grids: list[_Grid], frames: np.ndarray) -> np.ndarray:
+def _harm(graph: Any, grids: list[_Grid], frames: np.ndarray) -> np.ndarray:
     """The token cosine that is lost by rounding each layer's input alone."""
     probe = graph.clone()
     switches = ops.parameter([len(grids)], np.float32)
@@ -122,7 +151,7 @@ def _harm(core: Any, graph: Any, grids: list[_Grid], frames: np.ndarray) -> np.n
         for node in layer.products:
             node.input(0).replace_source_output(mixed.output(0))
     probe.add_parameters([switches])
-    request, images = _request(core, probe), frames[len(frames) // 2]
+    request, images = _request(probe), frames[len(frames) // 2]
 
     def tokens(on: np.ndarray) -> np.ndarray:
         return request.infer([images, on])[TOKENS]
@@ -132,15 +161,15 @@ def _harm(core: Any, graph: Any, grids: list[_Grid], frames: np.ndarray) -> np.n
     return np.array([1 - cosines(tokens(on), exact).mean() for on in trials])
 
 
-def _weight_limit(core: Any) -> int:
-    """Without VNNI, pairs of products are summed in 16 bits, where only 7-bit weights are safe."""
+def has_vnni() -> bool:
+    """Whether a sum that would overflow without it comes out right."""
     source, size = ops.parameter([1, 64, 64], np.float32), 64
     grid = _Grid(np.zeros(size, np.float32), np.ones(size, np.float32))
     total = _product(_to_levels(source.output(0), grid), np.full((size, size), 127), np.ones(size))
     (result,) = (
-        _request(core, ov.Model(total, [source])).infer([np.full((1, 64, 64), _LEVELS, np.float32)]).values()
+        _request(ov.Model(total, [source])).infer([np.full((1, 64, 64), _LEVELS, np.float32)]).values()
     )
-    return 127 if result.min() == size * 127 * _LEVELS else 63
+    return result.min() == size * 127 * _LEVELS
 
 
 def _to_levels(source: Any, grid: _Grid) -> Any:
@@ -155,19 +184,22 @@ def _product(levels: Any, whole: np.ndarray, scales: np.ndarray) -> Any:
     return ops.matmul(levels, ops.multiply(weights, scales[:, None].astype(np.float32)), False, True)
 
 
-def _replace(layer: _Layer, grid: _Grid, rows: np.ndarray, limit: int) -> None:
-    parts, levels = layer.weights(), grid.levels(rows)
-    weights = np.hstack(parts)
+def _rounded(layer: _Layer, grid: _Grid, rows: np.ndarray, limit: int) -> Rounded:
+    weights, levels = np.hstack(layer.weights()), grid.levels(rows)
     folded = weights * grid.step[:, None]
     scales = np.maximum(np.abs(folded).max(0), 1e-12) / limit
     whole = _round(folded / scales, np.cov(levels, rowvar=False, dtype=np.float32), limit)
     offsets = rows.mean(0, np.float64) @ weights - levels.mean(0, np.float64) @ whole * scales
-    source, first = _to_levels(layer.source, grid), 0
-    for node, part in zip(layer.products, parts, strict=True):
-        own = slice(first, first := first + part.shape[1])
+    return Rounded(layer, grid, whole.astype(np.int8), scales, offsets)
+
+
+def _replace(rounded: Rounded) -> None:
+    source = _to_levels(rounded.layer.source, rounded.grid)
+    for node, own in zip(rounded.layer.products, rounded.parts, strict=True):
         last, bias = _with_bias(node)
-        bias = (bias + offsets[own]).astype(np.float32).reshape([1] * (len(node.shape) - 1) + [-1])
-        last.output(0).replace(ops.add(_product(source, whole[:, own], scales[own]), bias).output(0))
+        bias = (bias + rounded.offsets[own]).astype(np.float32).reshape([1] * (len(node.shape) - 1) + [-1])
+        product = _product(source, rounded.whole[:, own], rounded.scales[own])
+        last.output(0).replace(ops.add(product, bias).output(0))
 
 
 def _with_bias(product: Any) -> tuple[Any, np.ndarray]:

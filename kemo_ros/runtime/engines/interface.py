@@ -103,6 +103,10 @@ class Backend(ABC):
         """Those worth trying on this computer, fastest first."""
         return (FP32,)
 
+    def promising(self) -> tuple[str, ...]:
+        """Those of its precisions that `auto` tries."""
+        return self.precisions()
+
     def build(self, model: Model, precision: str, out: Path) -> None:  # noqa: B027 (some have no slow part)
         """Do the slow part, leaving in the folder `out` what `start` needs."""
 

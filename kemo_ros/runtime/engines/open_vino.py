@@ -15,14 +15,21 @@ import openvino as ov  # noqa: E402
 from openvino import opset13 as ops  # noqa: E402
 from openvino import passes  # noqa: E402
 
-__all__ = ["OpenVino", "ops", "ov", "settings"]  # so that nothing else imports the library
+__all__ = [
+    "CORE",
+    "OpenVino",
+    "ops",
+    "ov",
+    "read_folded",
+    "settings",
+]  # so that nothing else imports the library
 _BLOB = "model.blob"
 _PRECISE = {"Parameter", "MVN", "Convolution"}
 # What follows those: the scaling of pixels, a normalisation's own weights, and biases.
 _PRECISE_IN_TURN = {"Add", "Convert", "Divide", "Multiply", "Reshape", "Subtract", "Transpose"}
 _MARK = "precise/"
 # One for good. Each swaps in a signal stack, and freeing two out of order makes the next Ctrl-C a segfault.
-_CORE = ov.Core()
+CORE = ov.Core()
 
 
 def settings(floats: str, threads: int) -> dict[str, Any]:
@@ -31,6 +38,21 @@ def settings(floats: str, threads: int) -> dict[str, Any]:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # or every node would take the same core
     }
+
+
+def read_folded(path: Path, batch: int) -> Any:
+    """With fixed shapes, and its constants folded."""
+    graph = CORE.read_model(path)
+    graph.reshape(
+        {
+            port: [size.get_length() if size.is_static else batch for size in port.partial_shape]
+            for port in graph.inputs
+        }
+    )
+    manager = passes.Manager()
+    manager.register_pass(passes.ConstantFolding())
+    manager.run_passes(graph)
+    return graph
 
 
 def _protect(graph: Any, scratch: Path) -> Path:
@@ -71,36 +93,32 @@ class OpenVino(Backend):
     version = ov.__version__
 
     def __init__(self) -> None:
-        self._bf16 = "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self._bf16 = "BF16" in CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
     def precisions(self) -> tuple[str, ...]:
         return ("int8", "bf16", FP32) if self._bf16 else ("int8", FP32)
+
+    def promising(self) -> tuple[str, ...]:
+        from kemo_ros.runtime.engines.int8 import has_vnni
+
+        return self.precisions() if has_vnni() else self.precisions()[1:]
 
     def _floats(self, precision: str) -> str:
         return "bf16" if self._bf16 and precision != FP32 else "f32"
 
     def build(self, model: Model, precision: str, out: Path) -> None:
-        graph = _CORE.read_model(model.graph())
-        graph.reshape(
-            {
-                port: [size.get_length() if size.is_static else model.batch for size in port.partial_shape]
-                for port in graph.inputs
-            }
-        )
-        manager = passes.Manager()
-        manager.register_pass(passes.ConstantFolding())
-        manager.run_passes(graph)
+        graph = read_folded(model.graph(), model.batch)
         if precision == "int8":
             from kemo_ros.runtime.engines.int8 import quantise
 
-            quantise(_CORE, graph, model.calibration)
+            quantise(graph, model.calibration)
         floats = self._floats(precision)
         with tempfile.TemporaryDirectory(dir=out) as scratch:
             if floats != "f32":
-                graph = _CORE.read_model(_protect(graph, Path(scratch)))
-            compiled = _CORE.compile_model(graph, "CPU", settings(floats, 1))
+                graph = CORE.read_model(_protect(graph, Path(scratch)))
+            compiled = CORE.compile_model(graph, "CPU", settings(floats, 1))
             (out / _BLOB).write_bytes(compiled.export_model().getbuffer())
 
     def start(self, model: Model, precision: str, built: Path, threads: int) -> Runner:
         blob = (built / _BLOB).read_bytes()
-        return _Runner(_CORE.import_model(blob, "CPU", settings(self._floats(precision), threads)))
+        return _Runner(CORE.import_model(blob, "CPU", settings(self._floats(precision), threads)))

@@ -99,8 +99,9 @@ def test_a_call_allocates_no_array(name):
     assert peak < out.nbytes / 3
 
 
-def test_int8_copes_with_outlying_channels_on_images_it_never_saw(vit):
-    encoder, images = vit.compiled("openvino:int8", vit.pictures()), vit.pictures(1)[0]
+@pytest.mark.parametrize("engine", ["openvino:int8", "onnxruntime-int8"])
+def test_int8_copes_with_outlying_channels_on_images_it_never_saw(vit, engine):
+    encoder, images = vit.compiled(engine, vit.pictures()), vit.pictures(1)[0]
     assert cosines(encoder.tokens(images), vit.exact(images)).mean() > 0.9995
     layers = encoder.engine._runner._request.get_compiled_model().get_runtime_model().get_ops()
     assert sum("I8" in layer.get_rt_info()["primitiveType"].astype(str) for layer in layers) >= 6
