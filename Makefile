@@ -67,9 +67,9 @@ torchcodec: .venv-lerobot/torchcodec.done
 		--requirement $<
 	@touch $@
 
-.venv-lerobot/kemo.done: requirements/lerobot.txt .venv-lerobot/install.done $(BUILD_INPUTS)
-	.venv-lerobot/bin/python -m pip install --no-compile --build-constraint $(LOCK) --requirement $< \
-		--editable '.[vla]'
+.venv-lerobot/kemo.done: requirements/lerobot.txt .venv-lerobot/install.done $(BUILD_INPUTS) | .venv/venv.done
+	$(BIN)/uv pip install --python .venv-lerobot/bin/python --build-constraint $(LOCK) --requirement $< \
+		--reinstall-package kemo_ros --editable '.[vla]'
 	@touch $@
 
 # On openpi's own Python.

@@ -21,7 +21,7 @@ from kemo_ros.runtime.bundle import Bundle, shipped_model
 from kemo_ros.runtime.policy import load_encoder, load_policy
 from kemo_ros.sim.task import VALIDATION, find_task
 
-ROBOT, MODEL = Robot.load(), shipped_model("kemo")
+ROBOT, MODEL = Robot.load(), shipped_model()
 ARMS = [not is_gripper(name) for name in ROBOT.joint_names]
 SEAM_STEPS = 4
 # Success, starved ticks, each step's command, and the steps at which a chunk came.

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from tqdm import trange
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
 from fakes.campaign import KILLABLE, Watch, freeze, kill
@@ -27,7 +28,7 @@ def main() -> None:
     rng, injected = np.random.default_rng(args.seed), Counter[str]()
     with Graph("rollout", "--episodes", 10**6, "--seed", args.seed) as graph:
         watch = Watch(graph)
-        for _ in range(args.faults):
+        for _ in trange(args.faults):
             time.sleep(rng.uniform(0, args.gap))
             graph.until_episode(phase=Phase.RUNNING)
             if rng.random() < args.freeze_share:

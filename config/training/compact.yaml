@@ -1,8 +1,8 @@
-# The default training file, and the one behind the shipped models. Copy it to change it.
+# The default training file. Copy it to change it.
 format_version: 1
 policy: compact
 memory:
-  name: kemo
+  name: auto
 schedule:
   steps: 8000
   batch_size: 128

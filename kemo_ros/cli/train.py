@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--policy", help="compact (default), pi05 or smolvla")
     add("--base", type=path, help="a pi0.5 or SmolVLA checkpoint, or a compact model, to start from")
     add("--fine-tune", choices=("lora", "full", "memory"), help="what of it trains (default: lora)")
-    add("--memory", help="kemo (default), auto, unimem, imprint, condense, uniform, recent or none")
+    add("--memory", help="auto, kemo, unimem, imprint, condense, uniform, recent or none")
     add("--steps", type=count, help="also the most that learning an encoder takes")
     add("--batch-size", type=count, help="in all, over every process")
     add("--micro-batch-size", type=count, help="the most samples computed at once; lower it to save memory")

@@ -17,7 +17,7 @@ _MIN_STROKE_SHARE = 0.45  # of a short stroke
 _MID_STROKE_SHARE = 0.3  # of the median stroke
 _MINOR_JOINT_SHARE = 0.1  # of the widest arm joint's range
 _RETREAT_SHARE = 0.15  # of the longest reach
-_STILL_WITHIN = 0.01
+_STILL_WITHIN = 0.02  # a policy that waits drifts by about half of this
 
 
 def calibrate(

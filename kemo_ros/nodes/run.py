@@ -69,7 +69,7 @@ class Run:
                 check_cameras(url, metadata, robot)
         else:
             metadata = stock_metadata(robot.joint_names, robot.camera_names, robot.step_rate_hz)
-        metadata.check_detectable(self.bundle if self.options.model else None)
+        metadata.detecting_copy(self.bundle if self.options.model else None)
         return metadata
 
     @property
@@ -79,10 +79,9 @@ class Run:
 
     @property
     def encoder_bundle(self) -> Bundle | None:
-        """The bundle, if the detector sees through its encoder."""
-        return (
-            self.bundle if self.metadata.detector_sees and self.metadata.visual_filter == "encoder" else None
-        )
+        """The bundle, if the detector sees through its encoder and this computer was given it."""
+        sees = self.metadata.detector_sees and self.metadata.visual_filter == "encoder"
+        return self.bundle if sees and (self.options.model or not self.options.server) else None
 
     @property
     def memory(self) -> MemoryChoice:

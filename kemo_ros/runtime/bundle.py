@@ -28,7 +28,7 @@ ENCODER_GRAPH = "encoder.onnx"
 POLICY_GRAPH = "policy.onnx"
 MEMORY_GRAPH = "memory.onnx"  # only for a writer with a trained part
 SAMPLES = "samples.npy"  # frames of its dataset, on which reduced precision is checked
-DEFAULT_MEMORY = "kemo"
+DEFAULT_MEMORY = "auto"
 # Every node opens the bundle. Only the one that loads them reads files larger than this.
 _QUICK_BYTES = 2**25
 
@@ -168,3 +168,8 @@ class Bundle:
     @property
     def _source(self) -> Path:
         return self.folder if self.plain else self.folder / MANIFEST
+
+
+def shipped_copy(fingerprint: str) -> Bundle | None:
+    bundles = (Bundle.load(path.parent) for path in (SHARE / "models").glob(f"*/{MANIFEST}"))
+    return next((bundle for bundle in bundles if bundle.fingerprint == fingerprint), None)

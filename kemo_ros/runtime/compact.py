@@ -11,6 +11,9 @@ from kemo_ros.runtime.encoder import Images
 from kemo_ros.runtime.engine import Engine
 from kemo_ros.runtime.policy import Observation, Plan, Policy, load_encoder, load_write, shares_encoder
 
+# Full noise now and then picks a rare way on, and a task of many moves then seldom ends well.
+NOISE_SCALE = 0.4
+
 
 class CompactRuntime(Policy):
     def __init__(self, bundle: Bundle, engine: str = "auto") -> None:
@@ -36,7 +39,7 @@ class CompactRuntime(Policy):
         inputs = {
             "tokens": self.tokens(observation.images),
             "joints": normalisation.joints(joints),
-            "noise": rng.standard_normal((self.manifest.chunk_rows, len(joints)), np.float32),
+            "noise": NOISE_SCALE * rng.standard_normal((self.manifest.chunk_rows, len(joints)), np.float32),
             **self._prefix(observation),
             **recall.arrays,
         }

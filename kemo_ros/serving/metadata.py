@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from kemo_ros.errors import KemoError
 from kemo_ros.events.settings import AutoSettings, Calibrated
 from kemo_ros.memory.method import MemoryChoice
-from kemo_ros.runtime.bundle import Bundle
+from kemo_ros.runtime.bundle import Bundle, shipped_copy
 from kemo_ros.runtime.detection import Detection
 from kemo_ros.runtime.dinov2 import load_dinov2
 from kemo_ros.runtime.policy import load_encoder, shares_encoder
@@ -79,17 +79,19 @@ class Metadata(Settings):
         by_motion = isinstance(self.detector, AutoSettings) and not self.detector.watch_scene
         return self.visual_filter != "none" and not by_motion and self.memory.method().takes_keyframes
 
-    def check_detectable(self, bundle: Bundle | None) -> None:
-        """A client's detector may need the model's own encoder, which only a copy of the model has."""
+    def detecting_copy(self, bundle: Bundle | None) -> Bundle | None:
+        """The copy whose encoder a client's detector needs, if it does: this, or else a shipped one."""
         if bundle and bundle.fingerprint != self.model:
             raise KemoError(f"{bundle.folder} is not the model that the server runs")
-        if self.detector_sees and self.visual_filter == "encoder" and not bundle:
+        if not (self.detector_sees and self.visual_filter == "encoder"):
+            return None
+        if not (bundle := bundle or shipped_copy(self.model)):
             raise KemoError("the served model's detector needs its encoder, so name a copy of the model too")
+        return bundle
 
     def detection(self, bundle: Bundle | None, engine: str) -> Detection:
-        self.check_detectable(bundle)
         encoder = None
-        if self.detector_sees and self.visual_filter == "encoder" and bundle:
+        if bundle := self.detecting_copy(bundle):
             encoder = load_encoder(bundle, engine)
         elif self.detector_sees:
             encoder = load_dinov2(engine, len(self.cameras))

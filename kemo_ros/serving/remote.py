@@ -69,7 +69,7 @@ class RemotePolicy:
         self._keyframes[keyframe.key] = keyframe
         if len(self._keyframes) > self._capacity:
             spare = (key for key in self._keyframes if key[0] not in self.keyframe_ids)
-            del self._keyframes[key := next(spare)]
+            del self._keyframes[key := next(spare, next(iter(self._keyframes)))]
             self._sent.discard(key)
 
     def warm(self, instruction: str = "") -> None:

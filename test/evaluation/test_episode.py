@@ -8,7 +8,7 @@ from kemo_ros.sim.task import VALIDATION, find_task
 
 
 def test_300_ms_of_inference_neither_pauses_nor_jerks_the_arms():
-    robot, policy = Robot.load(), load_policy(Bundle.load(shipped_model("kemo")), "onnxruntime-cpu")
+    robot, policy = Robot.load(), load_policy(Bundle.load(shipped_model()), "onnxruntime-cpu")
     task = find_task("cover-blocks")(robot)
     episode, commands = PolicyEpisode(task, policy, None, task.reset(0, VALIDATION), delay_s=0.3), []
     while task.progress.stages < 2:

@@ -24,6 +24,9 @@ class Transplant:
     def recall(self):
         return self._bank.recall
 
+    def observe(self, *_):
+        pass
+
     def add(self, _keyframe_id, frame, joints):
         self._bank.add(self.recall.keyframe_ids[-1] + 1, frame, joints)
 
@@ -67,7 +70,7 @@ def test_the_shipped_policy_finishes_a_scene():
     assert (outcome.success, outcome.stages) == (True, 6)
 
 
-@pytest.mark.parametrize(("flags", "name"), [((), "kemo"), (("--memory", "none"), "none")])
+@pytest.mark.parametrize(("flags", "name"), [((), "auto"), (("--memory", "none"), "none")])
 def test_eval_says_which_shipped_model_it_uses(monkeypatch, caplog, flags, name):
     monkeypatch.setattr(score, "_score", lambda job: score.Outcome(setup=job[0].setup, seed=job[1], stages=6))
     assert kemo("eval", "--episodes", 1, *flags) == 0
@@ -75,8 +78,8 @@ def test_eval_says_which_shipped_model_it_uses(monkeypatch, caplog, flags, name)
     assert Bundle.load(shipped_model(name)).manifest.memory.name == name
 
 
-def test_the_two_models_were_trained_alike():
-    first, second = (
-        Bundle.load(shipped_model(name)).manifest.provenance["training"] for name in ("kemo", "none")
+def test_the_models_were_trained_alike():
+    first, *others = (
+        Bundle.load(shipped_model(name)).manifest.provenance["training"] for name in ("auto", "kemo", "none")
     )
-    assert first | {"memory": None} == second | {"memory": None}
+    assert [first | {"memory": None}] * 2 == [other | {"memory": None} for other in others]

@@ -10,7 +10,8 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 client = WebsocketClientPolicy("127.0.0.1", int(sys.argv[1]), api_key=sys.argv[2])
 metadata = client.get_server_metadata()
 images = {name: np.full((3, 224, 224), 99, np.uint8) for name in metadata["cameras"]}
-observation = {"state": np.ones(14, np.float32), "images": images, "prompt": "cover the blocks"}
+prompt = next(text for text in metadata["instructions"] if text.endswith("right to left"))
+observation = {"state": np.ones(14, np.float32), "images": images, "prompt": prompt}
 seen = {"numpy": np.__version__}
 try:
     client.infer(observation)

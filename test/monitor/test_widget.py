@@ -60,11 +60,11 @@ def test_a_recorded_rollout_from_mid_episode_to_its_end(tmp_path, until, monkeyp
             QTest.mouseClick(buttons[name], Qt.LeftButton)
 
         # Opened mid-episode: all of this was published before it existed.
-        until(lambda: [slot.id for slot in view().bank if slot.candidate] == list(banks[-1].keyframe_ids))
+        until(lambda: [0, *(it.id for it in view().bank if it.candidate)] == list(banks[-1].keyframe_ids))
         until(lambda: all(len(slot.images) == 3 for slot in view().bank) and view().gate)
-        assert view().bank[0].candidate.number == 1
-        assert view().bank[0].candidate.time_s == pytest.approx(view().bank[0].id / 30, abs=0.05)
-        assert view().bank[0].attention > 0
+        assert view().bank[1].candidate.number == 1
+        assert view().bank[1].candidate.time_s == pytest.approx(view().bank[1].id / 30, abs=0.05)
+        assert view().bank[1].attention > 0
         until(lambda: len(view().trace) > 30)
         cameras = ["left_wrist", "overhead", "right_wrist"]
         until(lambda: [camera.name for camera in view().cameras if not camera.silent_s] == cameras)

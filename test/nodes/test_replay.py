@@ -9,11 +9,10 @@ from kemo_ros import msg
 from kemo_ros.nodes.account import Account
 from kemo_ros.nodes.options import Options
 from kemo_ros.nodes.run import Run
-from kemo_ros.runtime.bundle import DEFAULT_MEMORY
 
 
 def remembered(keyframes):
-    return {"kemo": keyframes[-8:], "auto": [0, *keyframes]}[DEFAULT_MEMORY]
+    return [0, *keyframes]
 
 
 def offline(*arguments):

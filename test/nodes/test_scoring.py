@@ -1,22 +1,17 @@
 """An operator scores rollouts on stand-in YAM arms."""
 
-import json
-import shutil
-
 from fakes.camera_rig import CameraRig, plain
 from fakes.graph import Graph
+from fakes.models import model_for
 from fakes.yam import YamRig
 
 from kemo_ros.control.episode import Phase
 from kemo_ros.robot import Robot
-from kemo_ros.runtime.bundle import shipped_model
 
 
 def test_scores_given_by_key_add_up_to_a_report(tmp_path):
     model, report, cameras = tmp_path / "mine", tmp_path / "report", CameraRig(tmp_path / "cameras")
-    shutil.copytree(shipped_model(), model)
-    manifest = json.loads((model / "manifest.json").read_text())
-    (model / "manifest.json").write_text(json.dumps(manifest | {"robot": "yam", "identities": {}}))
+    model_for("yam", model)
     entries = [cameras.add(name, "uvc", plain()) for name in Robot.load().camera_names]
     environment = cameras.environment() | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
     with YamRig(tmp_path, cameras=entries, control_rate_hz=60) as rig:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from fakes.models import COVER
 
 from kemo_ros.memory.reader import Reader
 from kemo_ros.policy.compact.model import NOISE_DRAWS, CompactPolicy
@@ -25,7 +26,7 @@ def test_a_leftover_shorter_than_the_delay_commits_only_itself():
 def test_the_shipped_policy_continues_absolute_rows_wherever_the_arms_now_are(moved):
     policy, home = load_policy(Bundle.load(shipped_model("kemo")), "onnxruntime-cpu"), Robot.load().home
     leftover = home + 0.02 * np.arange(13)[:, None] * np.eye(14)[0]
-    observation = Observation(home + moved * np.eye(14)[0], policy.blank().images, "", leftover, 12)
+    observation = Observation(home + moved * np.eye(14)[0], policy.blank().images, COVER, leftover, 12)
     positions = policy.plan(observation, policy.writer(np.asarray).recall, np.random.default_rng(0)).positions
     np.testing.assert_allclose(positions[:12], leftover[:12], atol=1e-5)
     assert np.abs(np.diff(positions[11:, 0])).max() < 0.07  # it leaves them without a jump

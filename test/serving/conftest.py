@@ -1,14 +1,15 @@
 import pytest
+from fakes.models import model_for
 
-from kemo_ros.runtime.bundle import Bundle, shipped_model
+from kemo_ros.runtime.bundle import Bundle
 from kemo_ros.runtime.policy import load_policy
 from kemo_ros.serving.keys import KEY_VARIABLE
 from kemo_ros.serving.metadata import Metadata
 
 
 @pytest.fixture(scope="package")
-def bundle():
-    return Bundle.load(shipped_model("kemo"))
+def bundle(tmp_path_factory):
+    return Bundle.load(model_for("sim", tmp_path_factory.mktemp("served") / "model", "kemo"))
 
 
 @pytest.fixture(scope="package")

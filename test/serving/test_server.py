@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
+from fakes.models import COVER
 from fakes.serving import KEMO, decode, encode, kemo_serve, pictures, planes, serving, stock_server
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
@@ -24,12 +25,12 @@ from kemo_ros.serving.server import MAX_CLIENTS
 from kemo_ros.serving.stock import stock_metadata, stock_names
 
 ROBOT = Robot.load()
-NOW = Observation(ROBOT.home, pictures(0), "cover")
+NOW = Observation(ROBOT.home, pictures(0), COVER)
 
 
 @pytest.fixture
 def good(metadata):
-    return {"state": ROBOT.home, "images": planes(metadata, pictures(0)), "keyframes": []}
+    return {"state": ROBOT.home, "images": planes(metadata, pictures(0)), "keyframes": [], "prompt": COVER}
 
 
 def port_of(url):
@@ -122,17 +123,17 @@ def test_after_a_restart_the_memory_is_whole_and_another_model_is_refused(policy
         return remote.plan(NOW, np.random.default_rng(0)).positions
 
     # So small that the client must forget keyframes which the bank has dropped.
-    metadata = metadata.model_copy(update={"max_message_bytes": 1_200_000})
+    metadata = metadata.model_copy(update={"max_message_bytes": 3_200_000})
     with serving(policy, metadata) as url:
         remote = RemotePolicy(connection := Connection(url), metadata)
-        for step in range(30):
+        for step in range(45):
             remote.add(Keyframe(step, pictures(step), ROBOT.home))
             before = plan()
     with pytest.raises(ConnectionLost, match="cannot connect"):
         plan()
     with serving(policy, metadata, port=port_of(url)):
         np.testing.assert_array_equal(plan(), before)
-        assert remote.keyframe_ids == tuple(range(22, 30))
+        assert remote.keyframe_ids == tuple(range(13, 45))
         remote.begin()
         assert not np.array_equal(plan(), before)
     other = metadata.model_copy(update={"model": "other"})

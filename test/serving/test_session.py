@@ -2,6 +2,7 @@ import copy
 
 import numpy as np
 import pytest
+from fakes.models import COVER
 from fakes.serving import pictures, planes
 
 from kemo_ros.errors import KemoError
@@ -39,7 +40,7 @@ def local(policy, *keyframes, observation=None):
     writer = policy.writer(pictures)
     for step, seed in keyframes:
         writer.add(step, seed, HOME)
-    observation = observation or Observation(HOME, pictures(0))
+    observation = observation or Observation(HOME, pictures(0), COVER)
     return policy.plan(observation, writer.recall, np.random.default_rng(5)).positions.astype(np.float32)
 
 
@@ -94,7 +95,7 @@ def test_a_full_cache_asks_again_for_what_it_dropped(policy, metadata, ask):
 def test_images_of_any_size_are_fitted_and_the_leftover_is_continued(session, ask, policy, metadata):
     images, leftover = pictures(3, 200)[:, :150], np.linspace(HOME, HOME - 0.1, 13)
     actions = ask(session, images=planes(metadata, images), leftover=leftover, delay_steps=6)["actions"]
-    observation = Observation(HOME, [fit_square(image, 96) for image in images], "", leftover, 6)
+    observation = Observation(HOME, [fit_square(image, 96) for image in images], COVER, leftover, 6)
     np.testing.assert_array_equal(actions, local(policy, observation=observation))
     np.testing.assert_allclose(actions[:6], leftover[:6], atol=1e-5)
 
@@ -154,4 +155,4 @@ def test_a_model_that_follows_instructions_is_not_run_without_one(policy, metada
     session = Session(follower, metadata.model_copy(update={"instructions": ()}), TokenCache(policy.tokens))
     with pytest.raises(KemoError, match="no 'prompt'"):
         ask(session)
-    assert "actions" in ask(session, prompt="cover")
+    assert "actions" in ask(session, prompt=COVER)

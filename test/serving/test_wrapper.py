@@ -13,6 +13,7 @@ from fakes.serving import kemo_serve, pictures, planes, serving, stock_server
 
 from kemo_ros.errors import KemoError
 from kemo_ros.robot import Robot
+from kemo_ros.runtime.bundle import shipped_model
 from kemo_ros.runtime.policy import Plan
 from kemo_ros.serving import remote
 from kemo_ros.serving.wrapper import KemoClient
@@ -72,11 +73,13 @@ def test_it_refuses_a_stock_server_and_a_detector_that_it_cannot_run(policy, met
     watching = metadata.model_copy(
         update={"detector": metadata.detector.model_copy(update={"watch_scene": True})}
     )
+    unknown = watching.model_copy(update={"model": "not shipped"})
+    with serving(policy, unknown) as url, pytest.raises(KemoError, match="needs its encoder"):
+        KemoClient(url)
     with serving(policy, watching) as url:
-        with pytest.raises(KemoError, match="needs its encoder"):
-            KemoClient(url)
-        with closing(KemoClient(url, model=bundle.folder, engine="onnxruntime-cpu")) as client:
-            assert len(closing_gripper(client, 3)) == 3
+        for model in (bundle.folder, None):
+            with closing(KemoClient(url, model=model, engine="onnxruntime-cpu")) as client:
+                assert len(closing_gripper(client, 3)) == 3
 
 
 def test_it_imports_nothing_heavy():
@@ -87,7 +90,9 @@ def test_it_imports_nothing_heavy():
 
 @pytest.mark.skipif("KEMO_OPENPI_PYTHON" not in os.environ, reason="`make openpi` builds its environment")
 def test_the_real_openpi_client_talks_to_kemo_serve_bare_and_wrapped():
-    with kemo_serve(environment=os.environ | {"KEMO_API_KEY": "sesame"}) as (_, url):
+    with kemo_serve(
+        "--model", shipped_model("kemo"), environment=os.environ | {"KEMO_API_KEY": "sesame"}
+    ) as (_, url):
         command = [os.environ["KEMO_OPENPI_PYTHON"], "-P", ROOT / "test/fakes/openpi_loop.py"]
         output = subprocess.check_output(
             [*command, url.rpartition(":")[2], "sesame"],

@@ -9,6 +9,7 @@ from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.policy.compact.instruction import instruction_features
 from kemo_ros.policy.compact.model import CompactPolicy
 from kemo_ros.runtime.bundle import ENCODER_GRAPH, POLICY_GRAPH, WEIGHTS, Bundle
+from kemo_ros.runtime.compact import NOISE_SCALE
 from kemo_ros.runtime.policy import Observation, load_policy
 from kemo_ros.training.export import export_bundle, half_weights
 
@@ -42,7 +43,7 @@ def test_the_graphs_compute_what_torch_does(tiny, tmp_path, name):
             tokens = model.encoder(torch.tensor(images))
             told = torch.tensor(instruction_features("place"))[None] if known else None
             state = torch.tensor(normalisation.joints(joints))[None]
-            actions = model(tokens[None], state, arrays, noise, instruction=told)
+            actions = model(tokens[None], state, arrays, NOISE_SCALE * noise, instruction=told)
             explained = model.reader.explain(tokens[None], arrays)
         np.testing.assert_allclose(policy.encoder.tokens(images), tokens, atol=1e-4)
         np.testing.assert_allclose(policy.encoder.embedding(images[:1]), tokens[:1].mean(1), atol=1e-4)

@@ -57,7 +57,7 @@ def test_training_sees_what_the_writer_held_at_that_step(samples, tmp_path, name
             writer.observe(step, frame, joints)
         if step in [event.confirmed_step for event in EVENTS]:
             writer.add(step - 4, frame - 4, samples.joints[frame - 4])
-        assert batch.memory.keys() == writer.recall.arrays.keys()
+        assert batch.memory.keys() - {"coming"} == writer.recall.arrays.keys()  # which only a loss reads
         for key, array in writer.recall.arrays.items():
             assert np.array_equal(batch.memory[key][frame], array.astype(np.float16))
 

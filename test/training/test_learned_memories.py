@@ -15,6 +15,7 @@ from fakes.tiny_training import kemo
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.memory.reader import batch_of_one
 from kemo_ros.runtime.bundle import Bundle
+from kemo_ros.runtime.compact import NOISE_SCALE
 from kemo_ros.runtime.keyframes import Keyframe
 from kemo_ros.runtime.local import LocalPolicy
 from kemo_ros.runtime.policy import Observation, load_policy
@@ -90,7 +91,7 @@ def test_the_graphs_compute_what_torch_does(trained):
             model.encoder(torch.tensor(seen.images))[None],
             torch.tensor(normalisation.joints(seen.joints))[None],
             batch_of_one(writer.recall.arrays),
-            torch.tensor(np.random.default_rng(0).standard_normal((1, 24, 14), np.float32)),
+            NOISE_SCALE * torch.tensor(np.random.default_rng(0).standard_normal((1, 24, 14), np.float32)),
         )
         positions = normalisation.positions(wanted["actions"][0].numpy(), seen.joints)
         np.testing.assert_allclose(plan.positions, positions, atol=2e-4)

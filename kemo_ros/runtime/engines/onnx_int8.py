@@ -37,7 +37,7 @@ class OnCpu(onnx_runtime.OnCpu):
 
 
 def _rewrite(model: onnx.ModelProto, layers: list[Rounded]) -> None:
-    graph, nodes = model.graph, []
+    graph, nodes = model.graph, list[onnx.NodeProto]()
     # A product is known by its result, whose name both libraries keep.
     products = {name: (layer, own) for layer in layers for name, own in layer.columns.items()}
     levels: dict[str, str] = {}

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from kemo_ros.errors import FileError, KemoError
+from kemo_ros.files import cache_dir
 from kemo_ros.runtime.bundle import shipped_model
 from kemo_ros.runtime.encoder import Encoder
 from kemo_ros.runtime.engine import Engine
@@ -103,6 +104,10 @@ def test_a_call_allocates_no_array(name):
 def test_int8_copes_with_outlying_channels_on_images_it_never_saw(vit, engine):
     encoder, images = vit.compiled(engine, vit.pictures()), vit.pictures(1)[0]
     assert cosines(encoder.tokens(images), vit.exact(images)).mean() > 0.9995
+    if engine == "onnxruntime-int8":
+        (graph,) = cache_dir().rglob("int8.onnx")
+        assert graph.read_bytes().count(b"MatMulIntegerToFloat") >= 6
+        return
     layers = encoder.engine._runner._request.get_compiled_model().get_runtime_model().get_ops()
     assert sum("I8" in layer.get_rt_info()["primitiveType"].astype(str) for layer in layers) >= 6
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from fakes.models import COVER
 
 from kemo_ros.doctor.engines import examine_engines
 from kemo_ros.runtime.bundle import Bundle, shipped_model
@@ -42,7 +43,7 @@ def test_the_shipped_policy_plans_what_it_does_on_the_cpu(name):
     policies = [load_policy(bundle, engine) for engine in (name, "onnxruntime-cpu")]
     for seed in range(3):
         images = np.random.default_rng(seed).integers(0, 256, np.shape(policies[0].blank().images), np.uint8)
-        seen = Observation(np.array(bundle.manifest.normalisation.joint_mean), images)
+        seen = Observation(np.array(bundle.manifest.normalisation.joint_mean), images, COVER)
         ours, expected = (
             policy.plan(seen, policy.writer(np.asarray).recall, np.random.default_rng(seed)).positions
             for policy in policies
