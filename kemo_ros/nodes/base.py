@@ -21,6 +21,7 @@ from kemo_ros.nodes import topics
 from kemo_ros.nodes.convert import episode_of, time_msg
 from kemo_ros.nodes.options import Options
 from kemo_ros.nodes.run import Run
+from kemo_ros.nodes.scratch import has_run_before
 from kemo_ros.nodes.topics import Topic
 
 HEARTBEAT_S = 0.2
@@ -47,6 +48,7 @@ class KemoNode(Node):
         self.priority = 0  # real-time if above 0; it rises along the way from leaders to followers
         self.linger_s = 0.0  # how long it keeps working after a signal
         self._settled = 0
+        self._restarted, self._missed_revision = has_run_before(self.options, self.get_name()), -1
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
         self._early: deque[tuple[Callable[[Any], None], Any]] = deque(maxlen=1000)
@@ -130,6 +132,11 @@ class KemoNode(Node):
 
         self._threads.append(threading.Thread(target=guarded))
 
+    @property
+    def unnoticed(self) -> bool:
+        """Whether it was restarted so quickly that the supervisor has not stopped the arms for it."""
+        return self._missed_revision == self.episode.revision
+
     def settle(self, episode: Episode) -> None:
         if episode.revision != self._settled:
             self._settled = episode.revision
@@ -137,6 +144,8 @@ class KemoNode(Node):
 
     def on_episode(self, message: msg.Episode) -> None:
         before, self.episode = self.episode, episode_of(message)
+        if self._restarted and not before.id and self.episode.moving:
+            self._missed_revision = self.episode.revision
         if (self.episode.id, self.episode.revision) != (before.id, before.revision):
             self.enter(self.episode, before)
         for _ in range(len(self._early)):
@@ -157,6 +166,8 @@ class KemoNode(Node):
         """Tell the supervisor now, for news that should not wait for the next heartbeat."""
         status = msg.NodeStatus(node=self.get_name(), revision=self._settled, problem=self.problem())
         status.fault = bool(status.problem) and self.is_fault()
+        if self.unnoticed:
+            status.problem, status.fault = "was restarted", True
         status.newest_frame = time_msg(self.newest_frame_ns)
         self._status.publish(status)
 

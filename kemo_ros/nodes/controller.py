@@ -110,7 +110,7 @@ class ControllerNode(KemoNode):
 
     def _tick(self, due_s: float = 0.0) -> None:
         pilot, before, episode = self._pilot, self._ticked, self.episode
-        halted = self.signals or self._unsupervised(episode)
+        halted = self.signals or self.unnoticed or self._unsupervised(episode)
         pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if halted else episode)
         if command := pilot.tick(max(due_s - time.monotonic(), 0.0)):
             data = self._wire.write(*command)

@@ -23,6 +23,16 @@ def claim_error(options: Options) -> bool:
     return True
 
 
+def has_run_before(options: Options, node: str) -> bool:
+    """Notes that it runs now."""
+    if not options.scratch:
+        return False
+    before = (marker := options.scratch / f"started-{node}").exists()
+    with suppress(OSError):
+        marker.touch()
+    return before
+
+
 def has_failed(options: Options) -> bool:
     return bool(options.scratch and (options.scratch / _ERROR).exists())
 

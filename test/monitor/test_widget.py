@@ -50,7 +50,7 @@ def test_a_recorded_rollout_from_mid_episode_to_its_end(tmp_path, until, monkeyp
     with ExitStack() as stack:
         graph = stack.enter_context(Graph("rollout", "--seed", 1000, "--episodes", 9, "--out", tmp_path))
         banks = graph.listen(topics.MEMORY)
-        graph.until(lambda: banks and len(banks[-1].keyframe_ids) >= 2)
+        graph.until(lambda: banks and len(banks[-1].keyframe_ids) >= 3)
         graph.insist("stop")
         monitor = stack.enter_context(opened(graph.namespace))
         view, buttons, said = monitor.link.view, monitor.controls.buttons, monitor.controls.outcome.text
