@@ -68,6 +68,7 @@ def test_a_recorded_rollout_from_mid_episode_to_its_end(tmp_path, until, monkeyp
         until(lambda: len(view().trace) > 30)
         cameras = ["left_wrist", "overhead", "right_wrist"]
         until(lambda: [camera.name for camera in view().cameras if not camera.silent_s] == cameras)
+        until(lambda: "controller" in view().nodes)  # a node reports once a second
         until(lambda: buttons["save"].isVisible() and "ticks_hz" in view().nodes["controller"].figures)
         until(lambda: state(view())[0] == "STOPPED" and badge_is(monitor, state(view())[1]))
 
