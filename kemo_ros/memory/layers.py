@@ -8,11 +8,23 @@ from torch.nn import functional
 
 from kemo_ros.memory.reader import Host
 
-_MASKED = -1e4  # finite, so that an empty memory gives no NaN, and within float16
+MASKED = -1e4  # finite, so that an empty memory gives no NaN, and within float16
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))
+
+
+class GatedMlp(nn.Module):
+    """Its products let one input switch another on, which a plain layer takes long to learn."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.widen, self.narrow = nn.Linear(inputs, 2 * hidden), nn.Linear(hidden, outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        gate, value = self.widen(features).chunk(2, -1)
+        return self.narrow(functional.silu(gate) * value)
 
 
 def silent(inputs: int, outputs: int) -> nn.Linear:
@@ -49,7 +61,7 @@ def attend(
     with torch.autocast(query.device.type, enabled=False):  # small products are slower in bfloat16
         query, key, value = (by_head(part.float(), heads) for part in (query, key, value))
         scores = query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5
-        weights = (scores if mask is None else scores + (1 - mask.float()) * _MASKED).softmax(-1)
+        weights = (scores if mask is None else scores + (1 - mask.float()) * MASKED).softmax(-1)
         return (weights @ value).transpose(-2, -3).flatten(-2).to(dtype), weights
 
 

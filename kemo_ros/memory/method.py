@@ -19,6 +19,7 @@ from kemo_ros.settings import Settings
 BANK = "bank"
 # In the batches of a `cumulative` method: which of the batch's tapes is a sample's, and how many rows it saw.
 TAPE, SEEN = "tape", "seen"
+_AROUND_S, _WORK_SHARE = 0.5, 0.4
 
 Arrays = Mapping[str, np.ndarray]
 Write = Callable[[Arrays], dict[str, np.ndarray]]  # `Reader.write`, for one episode and without torch
@@ -49,6 +50,13 @@ class Demonstration:
     events: Sequence[Event[int]]  # the detector's keyframes
     imitated: np.ndarray  # per frame; false where the arms were disturbed, or showed an example
     spare: np.ndarray  # the steps that are encoded in any case
+
+    @property
+    def worked_steps(self) -> list[int]:
+        """Those of the work's own events. One during a brief shove counts, but none of an interruption's."""
+        reach = round(_AROUND_S * self.rate_hz)
+        steps = (event.step for event in self.events)
+        return [at for at in steps if self.imitated[max(at - reach, 0) : at + reach + 1].mean() > _WORK_SHARE]
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,8 @@ class Method(Settings):
     # Whether every step counts for good. Training then gives `Reader.recollect` tapes: each array with a row
     # for every state of an episode's writer, the future included, beside TAPE and SEEN.
     cumulative: ClassVar[bool] = False
+    # Whether its first stage needs each sample's own tokens. A policy that does not store those skips it.
+    rehearses_on_tokens: ClassVar[bool] = False
 
     keyframe_weight: PositiveFloat = 1.0  # in the loss, of samples near one of the detector's keyframes
     keyframe_reach_s: NonNegativeFloat = 0.1

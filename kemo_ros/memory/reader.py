@@ -88,11 +88,14 @@ class Reader(nn.Module):
         return {}
 
     def loss(self, tokens: Tensor, known: Tensors) -> Tensor:
-        """(batch,), added to the action loss. `known` joins `Method.targets`, the context and the report."""
+        """(batch,), added to the action loss. `known` joins `Method.targets` and the outputs above."""
         return tokens.new_zeros(len(tokens))
 
     def rehearsal(self) -> nn.Module:
-        """For `Method.first_stage`: a module from (reader, history, instruction) to a loss per sample."""
+        """For `Method.first_stage`: a module from the reader and a batch to a loss per sample.
+
+        The batch has `memory`, `instruction`, and `tokens` if the method `rehearses_on_tokens`.
+        """
         raise NotImplementedError
 
     def forward(self, tokens: Tensor, memory: Tensors) -> Tensor:

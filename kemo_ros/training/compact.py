@@ -119,12 +119,13 @@ def _train_policy(run: Run, encoder: CompactEncoder, base: Bundle | None, shares
     policy = _new_policy(samples, run.memory, config.schedule.seed, hidden, delay_rows)
     policy.load_state_dict(weights, strict=False)
     policy.encoder = encoder
-    run.rehearse(policy.reader, _instructed(Loader(samples, histories, _TOGETHER), samples), small=True)
-    loader = _completed(Loader(samples, histories, _TOGETHER, tokens=tokens), samples)
+    loader = Loader(samples, histories, _TOGETHER, tokens=tokens)
+    rehearsed = loader if histories.method.rehearses_on_tokens else Loader(samples, histories, _TOGETHER)
+    run.rehearse(policy.reader, _instructed(rehearsed, samples), small=True)
     outcome = run.optimise(
         "policy",
         policy,
-        loader,
+        _completed(loader, samples),
         lambda policy, batch: _loss(policy, batch["tokens"], batch),
         config.schedule,
         small=True,

@@ -58,7 +58,7 @@ def _demonstrations(samples: Recordings, keyframes: Keyframes) -> Iterator[Demon
 def fitted_memory(choice: MemoryChoice, samples: Recordings, keyframes: Keyframes) -> MemoryChoice:
     """With every setting written down, those that it takes from the demonstrations included."""
     shown = list(_demonstrations(samples, keyframes))
-    steps = [[event.step for event in it.events if it.imitated[event.step]] for it in shown]
+    steps = [it.worked_steps for it in shown]
     method = choice.method().fitted(samples.dataset.joint_names, [it.joints for it in shown], steps)
     return MemoryChoice(name=choice.name, settings=method.labelled(shown).model_dump())
 

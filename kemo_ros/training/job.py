@@ -170,7 +170,7 @@ class Run:
             "memory",
             nn.ModuleList([reader, reader.rehearsal()]),
             batch_of,
-            lambda pair, batch: pair[1](pair[0], batch["memory"], batch["instruction"]),
+            lambda pair, batch: pair[1](pair[0], batch),
             schedule.model_copy(update=changes),
             small,
         )

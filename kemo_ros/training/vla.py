@@ -104,7 +104,9 @@ def _fine_tune(run: Run, base: Checkpoint, fitted: bool) -> Outcome:
     views = _views(samples, model.image_px)
     _give_memory(run, model)
     histories = run.histories(_keyframe_tokens(run, model, views))
-    run.rehearse(model.reader, _Batches(Loader(samples, histories), run, model, views, delay_rows).rehearsed)
+    if not histories.method.rehearses_on_tokens:
+        unseen = _Batches(Loader(samples, histories), run, model, views, delay_rows)
+        run.rehearse(model.reader, unseen.rehearsed)
     vla_modes.prepare(model, tuning)
     images = ImageCache(run.cache / "images", samples, samples.all_frames, views.image_px)
     batches = _Batches(Loader(samples, histories, images=images), run, model, views, delay_rows)

@@ -17,16 +17,19 @@ _MIN_SLOTS, _MAX_SLOTS = 24, 256
 _ROOM = 1.5  # times a long demonstration's keyframes
 _FLAWED_HISTORIES = 6
 _CLEAN_HISTORIES = 3
+_FIRST_STAGE_RATE = 3e-3
 
 
 class Auto(Method):
     takes_joints: ClassVar[bool] = True
+    rehearses_on_tokens: ClassVar[bool] = True
 
     slots: int | None = Field(default=None, ge=3, le=_MAX_SLOTS)  # None: as the demonstrations need
     grid: PositiveInt = Field(default=2, le=16)  # an entry keeps grid x grid tokens per camera
     mishap_chance: float = Field(default=0.08, ge=0, le=0.5)
     foresight: int = Field(default=3, ge=0, le=16)  # coming keyframes, whose poses the reader must foretell
-    keyframe_weight: PositiveFloat = 8.0
+    first_stage_share: float = Field(default=0.5, ge=0, le=10)  # its steps, over the policy's
+    keyframe_weight: PositiveFloat = 3.0
     poses: Poses = Field(default_factory=lambda: Poses(centre=(), scales=()))  # set by training
 
     def fitted(
@@ -53,10 +56,18 @@ class Auto(Method):
         if not (self.foresight and self.poses.centre):
             return {}
         frames = np.arange(len(demonstration.joints))
-        steps = [event.step for event in demonstration.events if demonstration.imitated[event.step]]
+        steps = demonstration.worked_steps
         coming = np.searchsorted(steps, frames, "right")[:, None] + np.arange(self.foresight)
         poses = self.poses.scaled(demonstration.joints[[*steps, frames[-1]]]).astype(np.float16)
         return {"coming": poses[coming.clip(max=len(steps))]}
+
+    def first_stage(self, steps: int) -> tuple[int, float]:
+        foretells = bool(self.foresight and self.poses.centre)
+        return foretells * math.ceil(self.first_stage_share * steps), _FIRST_STAGE_RATE
+
+    def loss_weights(self, frames: int, keyframe_steps: Sequence[int], rate_hz: float) -> np.ndarray:
+        """A short task has few frames, but no less to remember."""
+        return super().loss_weights(frames, keyframe_steps, rate_hz) / math.sqrt(frames)
 
     def histories(
         self, keyframes: Sequence[Arrival], spare: np.ndarray, rate_hz: float, rng: np.random.Generator

@@ -1,5 +1,6 @@
 """Stage 1: from the memory's tokens alone, reconstruct past steps and tell the progress."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,7 +11,6 @@ from kemo_ros.memory.imprint.method import Imprint
 from kemo_ros.memory.imprint.writer import STREAMS
 from kemo_ros.memory.layers import Attention, mlp, sinusoid
 from kemo_ros.memory.method import SEEN, TAPE
-from kemo_ros.memory.reader import Tensors
 
 PROGRESS_WEIGHT = 0.5
 _WEIGHTS = (1.0, 0.5, 0.5)  # of STREAMS
@@ -29,7 +29,8 @@ class Decoder(nn.Module):
         )
         self.answer = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, sum(self._sizes)))
 
-    def forward(self, reader: Any, history: Tensors, instruction: Tensor) -> Tensor:
+    def forward(self, reader: Any, batch: Mapping[str, Any]) -> Tensor:
+        history, instruction = batch["memory"], batch["instruction"]
         memory, seen = reader.remembered(reader.recollect(history), instruction), history[SEEN][:, None]
         rows = (torch.rand(len(seen), _PROBES, device=seen.device) * seen).long()
         asked = self.ask(torch.cat([sinusoid(when, self._width) for when in (rows, seen - rows)], -1)).float()

@@ -8,9 +8,8 @@ from torch.nn import functional
 
 from kemo_ros.errors import KemoError
 from kemo_ros.memory.kemo.method import Kemo
+from kemo_ros.memory.layers import MASKED, by_head
 from kemo_ros.memory.reader import Reader
-
-_MASKED = -1e4  # finite, so that an empty bank gives no NaN, and within float16
 
 
 class GatedFusion(Reader):
@@ -31,7 +30,7 @@ class GatedFusion(Reader):
 
     def prepare(self, memory: Mapping[str, Tensor]) -> dict[str, Tensor]:
         bank = self.bank_norm(memory["bank"] + self.slot_embedding).flatten(2, 3)
-        bias = ((1 - memory["mask"]) * _MASKED)[:, None, :, None].expand(memory["bank"].shape[:-1])
+        bias = ((1 - memory["mask"]) * MASKED)[:, None, :, None].expand(memory["bank"].shape[:-1])
         return {
             "key": self._by_head(self.key(bank)),
             "value": self._by_head(self.value(bank)),
@@ -69,7 +68,7 @@ class GatedFusion(Reader):
 
     def _by_head(self, part: Tensor) -> Tensor:
         """(batch, cameras, tokens, width) to (batch * cameras, heads, tokens, head width)."""
-        return part.flatten(0, 1).unflatten(-1, (self._heads, -1)).transpose(1, 2).float()
+        return by_head(part.flatten(0, 1), self._heads).float()
 
 
 READER = GatedFusion

@@ -218,10 +218,9 @@ class Vla(Pretrained, ABC):
         reader = self.reader
         prepared = reader.prepare(reader.recollect(memory))
         context, adapt = self.consult(tokens, prepared, prompt)
-        velocity, summary = self.velocity(
-            self.prefix(reader.fuse(tokens, prepared)[0], prompt), noisy, time, adapt
-        )
-        own_loss = reader.loss(tokens, {**memory, **context, **reader.report(summary, context)})
+        fused, told = reader.fuse(tokens, prepared)
+        velocity, summary = self.velocity(self.prefix(fused, prompt), noisy, time, adapt)
+        own_loss = reader.loss(tokens, {**memory, **context, **told, **reader.report(summary, context)})
         # As in openpi, the padding counts too: left untrained, it would drift while sampling.
         error = (velocity.float() - wanted).square().mean(-1)
         return (error * valid).sum(-1) / valid.sum(-1).clamp(min=1) + own_loss

@@ -56,8 +56,9 @@ def test_order_and_counts_both_matter(reader):
 
 
 def test_its_targets_are_the_poses_of_the_next_keyframes_of_the_work():
-    joints, imitated = np.arange(10.0)[:, None], np.arange(10) != 5
+    joints, imitated = np.arange(10.0)[:, None], ~np.isin(np.arange(10), [2, 4, 5, 6])
+    # The first event falls in a shove, and the second in an interruption.
     events = [Event(step, step + 1, 1.0, 0.0, True, "", step) for step in (2, 5, 7)]
     method = Auto(foresight=2, poses={"centre": [0], "scales": [0.5]})
-    coming = method.targets(Demonstration(30, ["turn"], joints, events, imitated, np.arange(10)))["coming"]
+    coming = method.targets(Demonstration(2, ["turn"], joints, events, imitated, np.arange(10)))["coming"]
     assert (2 * coming[..., 0]).tolist() == [[2, 7]] * 2 + [[7, 9]] * 5 + [[9, 9]] * 3

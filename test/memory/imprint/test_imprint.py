@@ -91,7 +91,7 @@ def test_the_first_stage_teaches_the_memory_how_far_the_work_has_got(samples, tm
     optimiser = torch.optim.Adam([*reader.parameters(), *decoder.parameters()], 1e-2)
     for _ in range(60):
         optimiser.zero_grad()
-        decoder(reader, history, TOLD.expand(len(frames), -1)).mean().backward()
+        decoder(reader, {"memory": history, "instruction": TOLD.expand(len(frames), -1)}).mean().backward()
         optimiser.step()
     told = reader.progress(remembered(reader, histories, frames, frames // STEPS)).detach()
     assert np.abs(told.numpy() - frames % STEPS / STEPS).mean() < 0.12  # guessing gives 0.25
