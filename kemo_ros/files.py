@@ -89,11 +89,26 @@ def _writing(target: Path) -> Iterator[None]:
         raise FileError(target, f"cannot be written: {error.strerror}") from error
 
 
-def inside(root: Path, relative: str) -> Path:
-    """Resolve a path that a file in `root` names. Links are allowed, since hub caches are made of them."""
-    if Path(relative).is_absolute() or ".." in Path(relative).parts:
+def inside(root: Path, relative: str | Path) -> Path:
+    """The path of a file that `root` should hold. Neither its name nor a link may lead outside."""
+    parts = Path(relative).parts
+    if Path(relative).anchor or ".." in parts:
         raise FileError(root, f"the path '{relative}' leads outside this folder")
-    return root / relative
+    path = root / relative
+    if any(place.is_symlink() for place in (path, *path.parents[: len(parts)][:-1])):
+        target = Path(os.path.realpath(path))
+        if not target.is_relative_to(_bounds(Path(os.path.realpath(root)))):
+            cause = f"is a link to {target}, outside {root}; copy it in, or link the whole folder instead"
+            raise FileError(path, cause)
+    return path
+
+
+def _bounds(root: Path) -> Path:
+    """A hub download is CACHE/REPOSITORY/snapshots/REVISION, and is made of links into the cache."""
+    for folder in root.parents:
+        if folder.name == "snapshots" and folder.parent.name.startswith(("models--", "datasets--")):
+            return folder.parent.parent
+    return root
 
 
 def hub_name(path: Path) -> str | None:

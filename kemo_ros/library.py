@@ -106,7 +106,7 @@ class KeyframeMemory(nn.Module):
             choice = MemoryChoice(name=method, settings=settings)
         except ValidationError as error:
             raise KemoError(describe(error)) from error
-        if (reader := choice.reader_class()).adapts or reader.takes_summary:
+        if choice.reader_class().reaches_past_tokens():
             raise KemoError(f"the memory '{method}' reaches past the image tokens, so it needs kemo train")
         source, eyes = Dataset(Path(dataset)), _Eyes(_frozen(encoder), image_px)
         recordings = Recordings([source], _SPARE_EVERY_S)

@@ -1,23 +1,23 @@
 """The robot file: joints with their limits, rates, and the devices behind them."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SerializeAsAny, model_validator
 
 from kemo_ros.errors import KemoError, unknown
 from kemo_ros.resources import SHARE
 from kemo_ros.settings import Settings
 from kemo_ros.wiring.arm import ArmWiring
 from kemo_ros.wiring.camera import Camera, check_distinct
-from kemo_ros.wiring.dynamixel import DynamixelFollowerWiring, DynamixelLeaderWiring
-from kemo_ros.wiring.ros2_control import Ros2ControlWiring
+from kemo_ros.wiring.drivers import arm_wiring
 from kemo_ros.wiring.workspace import Workspace
-from kemo_ros.wiring.yam import YamFollowerWiring, YamLeaderWiring
 
 SIM_ROBOT = SHARE / "config" / "robots" / "sim.yaml"
+MAX_JOINTS, MAX_CAMERAS = 256, 16
 
 
 def is_gripper(joint_name: str) -> bool:
@@ -46,10 +46,8 @@ class Joint(Settings):
         return self
 
 
-LeaderWiring = Annotated[DynamixelLeaderWiring | YamLeaderWiring, Field(discriminator="driver")]
-FollowerWiring = Annotated[
-    DynamixelFollowerWiring | YamFollowerWiring | Ros2ControlWiring, Field(discriminator="driver")
-]
+LeaderWiring = Annotated[SerializeAsAny[ArmWiring], BeforeValidator(partial(arm_wiring, "leader"))]
+FollowerWiring = Annotated[SerializeAsAny[ArmWiring], BeforeValidator(partial(arm_wiring, "follower"))]
 
 
 class Robot(Settings):
@@ -58,8 +56,8 @@ class Robot(Settings):
     driver: Literal["sim", "hardware"]
     step_rate_hz: PositiveInt = Field(default=30, le=200)
     control_rate_hz: PositiveInt = Field(default=240, le=1000)
-    joints: tuple[Joint, ...] = Field(min_length=1)
-    cameras: tuple[Camera, ...] = Field(min_length=1)
+    joints: tuple[Joint, ...] = Field(min_length=1, max_length=MAX_JOINTS)
+    cameras: tuple[Camera, ...] = Field(min_length=1, max_length=MAX_CAMERAS)
     followers: tuple[FollowerWiring, ...] = ()
     leaders: tuple[LeaderWiring, ...] = ()
     workspace: Workspace | None = None

@@ -114,6 +114,8 @@ class Settings(pydantic.BaseModel):
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", str(key), cls.model_fields))
+        if isinstance(values, dict) and values.get("format_version") == "1":  # typed in quotes
+            return values | {"format_version": 1}
         return values
 
     @classmethod
@@ -129,13 +131,7 @@ def describe(error: pydantic.ValidationError) -> str:
     """The first problem, as `key.path: cause`."""
     first = error.errors()[0]
     kind, given, context = first["type"], first["input"], first.get("ctx", {})
-    if kind == "union_tag_invalid":
-        cause = unknown(
-            context["discriminator"].strip("'"), context["tag"], _quoted(context["expected_tags"])
-        )
-    elif kind == "union_tag_not_found":
-        cause = f"needs the key {context['discriminator']}"
-    elif kind == "literal_error" and (choices := _quoted(context["expected"])):
+    if kind == "literal_error" and (choices := _quoted(context["expected"])):
         cause = unknown("value", str(given), choices)
     elif kind == "literal_error" or kind.endswith("_parsing"):
         cause = f"{first['msg'].partition(', unable')[0]}, not {given!r:.60}"

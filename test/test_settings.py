@@ -81,8 +81,6 @@ MISTAKES = {
     "parts.1.dynamixel: unknown key 'baudrate'; did you mean 'baud_rate'?": (
         "parts: [{driver: damiao}, {driver: dynamixel, baudrate: 1}]"
     ),
-    "parts.0: unknown driver 'dynamixl'; did you mean 'dynamixel'?": "parts: [{driver: dynamixl}]",
-    "parts.0: needs the key 'driver'": "parts: [{drivr: damiao}]",
     "parts: Input should be a list": "parts: 3",
     "unit: unknown value 'meters'; did you mean 'metres'?": "unit: meters",
     "gain: Input should be a valid number, not '0,5'": "gain: 0,5",

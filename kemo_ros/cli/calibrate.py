@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from kemo_ros.cli import arguments
 from kemo_ros.cli.main import Result
-from kemo_ros.devices.drivers import Role, calibration_path, driver
+from kemo_ros.devices.drivers import calibration_path, driver
 from kemo_ros.errors import KemoError, needs_extra, unknown
 from kemo_ros.robot import Robot
 from kemo_ros.wiring.arm import ArmWiring
+from kemo_ros.wiring.drivers import Role
 from kemo_ros.wiring.ros2_control import Ros2ControlWiring
 
 

@@ -7,6 +7,7 @@ import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, NoReturn
 
 from kemo_ros.errors import KemoError, unknown
@@ -48,7 +49,7 @@ def _usage() -> str:
     return f"usage: kemo COMMAND [--help]\n\nKeyframe memory for robot policies.\n\n{rows}"
 
 
-def _run(name: str, arguments: Sequence[str]) -> int:
+def parse(name: str, arguments: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
     if name not in COMMANDS:
         raise KemoError(unknown("command", name, COMMANDS))
     # Only the chosen command is imported, so none pays for another's libraries.
@@ -56,7 +57,11 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     parser = _Parser(prog=f"kemo {name}", description=COMMANDS[name], allow_abbrev=False)
     command.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-    args = parser.parse_args(arguments)
+    return command, parser.parse_args(arguments)
+
+
+def _run(name: str, arguments: Sequence[str]) -> int:
+    command, args = parse(name, arguments)
     result: Result = command.run(args)
     if output := json.dumps(result.data) if args.json else result.text:
         print(output)

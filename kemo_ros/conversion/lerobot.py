@@ -22,6 +22,7 @@ from kemo_ros.data.layout import ACTION, INFO, STATE, progress_path
 from kemo_ros.data.metadata import arrow_column
 from kemo_ros.data.video import VideoReader
 from kemo_ros.errors import FileError, KemoError
+from kemo_ros.files import inside
 
 _NUMBERING = {"timestamp": "float32"} | dict.fromkeys(
     ("frame_index", "episode_index", "index", TASK), "int64"
@@ -57,7 +58,7 @@ class _Survey:
         self._task_keys = [TASK]
         self._indexes: dict[str, VideoIndex] = {}
         self._encoded: set[str] = set()
-        if (path := dataset.root / _MODALITY).is_file():
+        if (path := inside(dataset.root, _MODALITY)).is_file():
             # In GR00T's datasets these columns are task indices too.
             with reading(path):
                 keys = [f"annotation.{name}" for name in json.loads(path.read_bytes()).get("annotation", ())]
@@ -82,7 +83,7 @@ class _Survey:
         columns |= {key: self._video_feature(columns[key], index) for key, index in self._indexes.items()}
         columns |= {key: {"dtype": dtype, "shape": [1], "names": None} for key, dtype in _NUMBERING.items()}
         files = {
-            path.relative_to(dataset.root).as_posix(): path
+            path.relative_to(dataset.root).as_posix(): inside(dataset.root, path.relative_to(dataset.root))
             for pattern in _CARRIED
             for path in dataset.root.glob(pattern)
             if path.is_file()

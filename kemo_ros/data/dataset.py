@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,9 +29,14 @@ _PARSER_ERRORS = (
     AttributeError,
     IndexError,
     ArithmeticError,
+    RecursionError,
     pa.ArrowException,
     zipfile.BadZipFile,
 )
+_MAX_INFO_BYTES = 2**24
+_MAX_VALUES = 4096  # in a frame's state or action
+# Names in braces, padded to a few digits at most. Python's format could reach attributes, or fill the memory.
+_TEMPLATE = re.compile(r"([^{}]|\{[a-z_]+(:0?[0-9]{0,2}d?)?\}){0,1000}")
 _log = logging.getLogger(__name__)
 
 
@@ -80,6 +86,8 @@ class Dataset:
                 root, f"is not a LeRobot dataset: it has no {INFO}" if root.exists() else "does not exist"
             )
         with reading(root / INFO):
+            if inside(root, INFO).stat().st_size > _MAX_INFO_BYTES:
+                raise FileError(root / INFO, f"is larger than {_MAX_INFO_BYTES // 2**20} MiB")
             self.info = json.loads((root / INFO).read_bytes())
             version, features = self.info["codebase_version"], self.info["features"]
             if version not in VERSIONS:
@@ -125,7 +133,7 @@ class Dataset:
     def tasks(self) -> dict[int, str]:
         """Text by `task_index`."""
         v3 = self.info["codebase_version"] == "v3.0"
-        with reading(path := self.root / (TASKS if v3 else "meta/tasks.jsonl")):
+        with reading(path := inside(self.root, TASKS if v3 else "meta/tasks.jsonl")):
             if v3:
                 with pq.ParquetFile(path) as file:
                     rows = file.read().to_pylist()
@@ -186,7 +194,7 @@ class Dataset:
         return values
 
     def _list_v2(self) -> list[Episode]:
-        path, chunk_size = self.root / "meta" / "episodes.jsonl", self.info["chunks_size"]
+        path, chunk_size = inside(self.root, "meta/episodes.jsonl"), self.info["chunks_size"]
         with reading(path):
             lines = _lines(path)
         # Some published datasets name chunk folders by episode in info.json, but by chunk on disk.
@@ -212,6 +220,7 @@ class Dataset:
     def _list_v3(self) -> list[Episode]:
         episodes = []
         for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
+            inside(self.root, path.relative_to(self.root))
             with self._entry(), reading(path), pq.ParquetFile(path) as file:
                 wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
                 for row in file.read(wanted).to_pylist():
@@ -265,6 +274,10 @@ class Dataset:
 
     def _path(self, template: str, **fields: object) -> Path:
         with reading(self.root / INFO):
+            if not _TEMPLATE.fullmatch(self.info[template]):
+                raise FileError(
+                    self.root / INFO, f"{template} is not a path with fields like {{file_index:03d}}"
+                )
             return inside(self.root, self.info[template].format(**fields))
 
 
@@ -275,6 +288,8 @@ def _lines(path: Path) -> list[bytes]:
 def value_names(feature: dict[str, Any]) -> tuple[str, ...]:
     """Names come as a list, nested under a key such as `motors`, as a map to indices, or not at all."""
     count, names = int(np.prod(feature["shape"])), feature.get("names") or []
+    if count > _MAX_VALUES:
+        raise ValueError(f"a frame has {count} values, and at most {_MAX_VALUES} are read")
     if isinstance(names, dict):
         grouped = all(isinstance(value, list) for value in names.values())
         names = list(names.values()) if grouped else sorted(names, key=names.__getitem__)

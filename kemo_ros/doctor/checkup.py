@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kemo_ros.data.dataset import Dataset
 from kemo_ros.devices.camera_errors import label
-from kemo_ros.devices.drivers import Role, calibration_path, driver
+from kemo_ros.devices.drivers import calibration_path, driver
 from kemo_ros.devices.interfaces import Finding
 from kemo_ros.doctor import computer, views
 from kemo_ros.doctor.cameras import measure
@@ -17,6 +17,7 @@ from kemo_ros.doctor.faults import guarded
 from kemo_ros.robot import Robot
 from kemo_ros.wiring.arm import ArmWiring
 from kemo_ros.wiring.camera import Camera
+from kemo_ros.wiring.drivers import Role
 
 # What is said of each driver that has no device for us to open.
 _UNOPENED = {

@@ -1,11 +1,11 @@
 """Describes what is being scored, closely enough to tell when an earlier result no longer holds."""
 
-import hashlib
 import inspect
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NamedTuple, Self
 
+from kemo_ros import files
 from kemo_ros.evaluation.outcomes import Setup
 from kemo_ros.runtime.bundle import Bundle
 
@@ -49,4 +49,4 @@ def real_setup(player: Player, instruction: str, stage_names: Sequence[str]) -> 
 
 
 def digest(*parts: str) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+    return files.digest(*parts)[:12]  # the length that results files hold

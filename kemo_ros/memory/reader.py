@@ -47,6 +47,10 @@ class Reader(nn.Module):
     adapts: ClassVar[bool] = False
     takes_summary: ClassVar[bool] = False
 
+    @classmethod
+    def reaches_past_tokens(cls) -> bool:
+        return cls.adapts or cls.takes_summary
+
     def attach(self, host: Host) -> None:
         """Add the layers whose sizes depend on the policy."""
 

@@ -16,7 +16,7 @@ from kemo_ros.policy.family import Family, FamilyName, find_family
 from kemo_ros.policy.lerobot.checkpoint import IN_BUNDLE, Checkpoint, find_checkpoint, locate_model
 from kemo_ros.policy.normalisation import Normalisation
 from kemo_ros.resources import SHARE
-from kemo_ros.robot import Robot
+from kemo_ros.robot import MAX_CAMERAS, MAX_JOINTS, Robot
 from kemo_ros.runtime import fit
 from kemo_ros.runtime.checkpoint import manifest_fields
 from kemo_ros.settings import Settings, describe
@@ -37,16 +37,16 @@ class Manifest(Settings):
     format_version: int
     policy: FamilyName
     robot: str  # the name in the robot file, or the dataset's robot_type
-    joints: tuple[str, ...]
+    joints: tuple[str, ...] = Field(max_length=MAX_JOINTS)
     units: tuple[str, ...] | None  # per joint; None if the dataset did not say
-    cameras: tuple[str, ...]
+    cameras: tuple[str, ...] = Field(max_length=MAX_CAMERAS)
     identities: dict[str, str] = Field(default_factory=dict)  # the cameras that filmed its dataset, if known
-    rate_hz: PositiveFloat
-    image_px: PositiveInt
+    rate_hz: PositiveFloat = Field(le=1000)
+    image_px: PositiveInt = Field(le=4096)
     # Per camera, the (height, width) to cut out of the square, for a model that pads images itself.
     image_shapes: tuple[tuple[PositiveInt, PositiveInt], ...] = ()
-    token_width: PositiveInt
-    chunk_rows: int = Field(ge=2)
+    token_width: PositiveInt = Field(le=2**16)
+    chunk_rows: int = Field(ge=2, le=10_000)
     replan_steps: PositiveInt
     delay_rows: NonNegativeInt = 0  # how many committed rows it was trained to continue
     known_instructions: tuple[str, ...] = ()  # if any, it refuses all others
@@ -103,7 +103,7 @@ class Bundle:
         """
         folder = locate_model(folder)
         if (folder / MANIFEST).is_file():
-            bundle = cls(folder, Manifest.read(folder / MANIFEST))
+            bundle = cls(folder, Manifest.read(inside(folder, MANIFEST)))
             bundle.check_files(large=False)
             return bundle
         # A bundle's own checkpoint would run blind: its memory is not in it.

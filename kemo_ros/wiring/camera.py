@@ -3,20 +3,23 @@
 import os
 import re
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from kemo_ros.errors import unknown
 from kemo_ros.settings import Settings
 from kemo_ros.wiring.arm import NAME_PATTERN
+from kemo_ros.wiring.drivers import driver_names
 
 _BINDINGS = {"realsense": "serial", "uvc": "port", "topic": "topic"}
+_UNOPENED = ("sim", "topic")
 _PICTURE_KEYS = ("exposure_ms", "gain", "white_balance_k")
 
 
 class Camera(Settings):
     name: str = Field(pattern=NAME_PATTERN)
-    driver: Literal["sim", "realsense", "uvc", "topic"]
+    driver: str  # the folder in kemo_ros.devices, or one of _UNOPENED
     width_px: PositiveInt = Field(le=4096)
     height_px: PositiveInt = Field(le=4096)
     rate_hz: PositiveInt = Field(default=30, le=300)
@@ -26,6 +29,13 @@ class Camera(Settings):
     exposure_ms: float | None = Field(default=None, ge=0.1)  # automatic if left out
     gain: NonNegativeInt | None = None  # in the camera's own units
     white_balance_k: PositiveInt | None = None  # automatic if left out
+
+    @field_validator("driver")
+    @classmethod
+    def _known_driver(cls, driver: str) -> str:
+        if driver not in (names := [*driver_names("camera"), *_UNOPENED]):
+            raise ValueError(unknown("driver", driver, names))
+        return driver
 
     @field_validator("port", mode="before")
     @classmethod
@@ -41,10 +51,13 @@ class Camera(Settings):
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        for driver, key in _BINDINGS.items():
-            if driver == self.driver and getattr(self, key) is None:
-                raise ValueError(f"camera '{self.name}' has driver {driver}, so it needs '{key}'")
-        own = (_BINDINGS.get(self.driver), *(_PICTURE_KEYS if self.driver in ("realsense", "uvc") else ()))
+        # Any other driver takes whichever of the two it is given.
+        binding = _BINDINGS.get(
+            self.driver, None if self.driver == "sim" else "port" if self.port else "serial"
+        )
+        if binding and getattr(self, binding) is None:
+            raise ValueError(f"camera '{self.name}' has driver {self.driver}, so it needs '{binding}'")
+        own = (binding, *(() if self.driver in _UNOPENED else _PICTURE_KEYS))
         for key in (*_BINDINGS.values(), *_PICTURE_KEYS):
             if key not in own and getattr(self, key) is not None:
                 raise ValueError(f"camera '{self.name}' has driver {self.driver}, which takes no '{key}'")

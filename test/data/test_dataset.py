@@ -73,11 +73,8 @@ def test_other_folders_are_named(shared_data, tmp_path):
         Dataset(tmp_path / "typo")
 
 
-def linked_copy(source, tmp_path):
-    def link(original, copy):
-        (tmp_path / copy).symlink_to(original)
-
-    root = shutil.copytree(source.resolve(), tmp_path / source.name, copy_function=link)
+def copy_of(source, tmp_path):
+    root = shutil.copytree(source.resolve(), tmp_path / source.name, copy_function=shutil.copyfile)
     for folder in (root, *(path for path in root.rglob("*") if path.is_dir())):
         folder.chmod(0o755)
     return root
@@ -160,7 +157,7 @@ def read_first_episode(root):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_damage_is_one_line_with_the_file_and_cause(shared_data, tmp_path, name, file, change, cause):
-    root = linked_copy(shared_data / name, tmp_path)
+    root = copy_of(shared_data / name, tmp_path)
     rewrite(root / file, change)
     with pytest.raises(FileError, match=cause) as caught:
         read_first_episode(root)
@@ -169,14 +166,32 @@ def test_damage_is_one_line_with_the_file_and_cause(shared_data, tmp_path, name,
 
 
 def test_a_path_out_of_the_dataset_is_refused(shared_data, tmp_path):
-    root = linked_copy(shared_data / V21, tmp_path)
+    root = copy_of(shared_data / V21, tmp_path)
     rewrite(root / INFO, info(data_path="../other.parquet"))
     with pytest.raises(FileError, match="leads outside this folder"):
         Dataset(root)
 
 
+@pytest.mark.parametrize("name", ["meta/info.json", "meta/episodes.jsonl", "data", "videos/chunk-000"])
+def test_a_link_out_of_the_dataset_is_refused_but_one_within_it_is_not(shared_data, tmp_path, name):
+    root = copy_of(shared_data / V21, tmp_path)
+    (root / name).symlink_to((root / name).rename(root / "moved"))
+    read_first_episode(root)
+    (root / "moved").symlink_to((root / "moved").rename(tmp_path / "elsewhere"))
+    with pytest.raises(FileError, match=f"is a link to {tmp_path}/elsewhere"):
+        read_first_episode(root)
+
+
+@pytest.mark.parametrize("template", ["{episode_index:>9999999999}", "{episode_index.real}"])
+def test_a_path_template_is_only_names_and_padding(shared_data, tmp_path, template):
+    root = copy_of(shared_data / V21, tmp_path)
+    rewrite(root / INFO, info(data_path=template))
+    with pytest.raises(FileError, match="data_path is not a path with fields"):
+        Dataset(root)
+
+
 def test_metadata_saved_by_a_windows_editor_reads_the_same(shared_data, tmp_path):
-    root = linked_copy(shared_data / V21, tmp_path)
+    root = copy_of(shared_data / V21, tmp_path)
     for file in (INFO, LIST):
         rewrite(root / file, lambda content: b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n") + b"\r\n")
     np.testing.assert_equal(read_first_episode(root), read_first_episode(shared_data / V21))
@@ -194,7 +209,7 @@ def test_metadata_saved_by_a_windows_editor_reads_the_same(shared_data, tmp_path
     ],
 )
 def test_every_style_of_joint_names_reads(shared_data, tmp_path, names, expected):
-    root = linked_copy(shared_data / V21, tmp_path)
+    root = copy_of(shared_data / V21, tmp_path)
     features = json.loads((root / INFO).read_text())["features"]
     features[STATE]["names"] = names
     rewrite(root / INFO, info(features=features))

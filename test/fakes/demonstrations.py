@@ -62,6 +62,7 @@ def write_dataset(root, episodes, names=NAMES, action_names=None, task="pick", i
             "observation.state": list(joints.astype(np.float32)),
             "action": list(actions.astype(np.float32)),
             "episode_index": [index] * len(joints),
+            "task_index": [0] * len(joints),
             "timestamp": timestamps(index) if timestamps else np.arange(len(joints)) / 30,
         }
         if images:
@@ -70,4 +71,5 @@ def write_dataset(root, episodes, names=NAMES, action_names=None, task="pick", i
         pq.write_table(pa.table(columns), root / f"{index}.parquet")
         listing.append(json.dumps({"episode_index": index, "length": len(joints), "tasks": [task]}))
     (root / "meta/episodes.jsonl").write_text("\n".join(listing))
+    (root / "meta/tasks.jsonl").write_text(json.dumps({"task_index": 0, "task": task}))
     return root

@@ -1,13 +1,14 @@
 import json
 import shutil
 
+import onnx
 import pytest
 from fakes.tiny_training import refusal, tiny_training
 
 from kemo_ros.errors import FileError
 from kemo_ros.policy.compact.family import FAMILY
 from kemo_ros.robot import Robot
-from kemo_ros.runtime.bundle import MANIFEST, Bundle
+from kemo_ros.runtime.bundle import MANIFEST, POLICY_GRAPH, WEIGHTS, Bundle, sha256
 
 
 @pytest.fixture
@@ -62,3 +63,19 @@ def test_joints_and_cameras_match_by_name_not_order(model):
     bundle.check_fits(robot.model_copy(update={"joints": robot.joints[::-1], "cameras": robot.cameras[::-1]}))
     with pytest.raises(FileError, match="only the model has joint 'left_joint1'"):
         bundle.check_fits(robot.model_copy(update={"joints": robot.joints[1:]}))
+
+
+def test_no_path_in_a_bundle_leads_outside_it(model, tmp_path, capsys):
+    manifest = json.loads((model / MANIFEST).read_text())
+    shutil.copy(model / WEIGHTS, tmp_path)
+    graph = onnx.load(model / POLICY_GRAPH, load_external_data=False)
+    for entry in (entry for tensor in graph.graph.initializer for entry in tensor.external_data):
+        entry.value = f"../{WEIGHTS}" if entry.key == "location" else entry.value
+    (model / POLICY_GRAPH).write_bytes(graph.SerializeToString())
+    manifest["sha256"][POLICY_GRAPH] = sha256(model / POLICY_GRAPH)
+    (model / MANIFEST).write_text(json.dumps(manifest))
+    assert POLICY_GRAPH in refusal(capsys, "eval", "--model", model, "--episodes", 1)
+
+    (model / WEIGHTS).unlink()
+    (model / WEIGHTS).symlink_to(tmp_path / WEIGHTS)
+    assert f"{model / WEIGHTS}: is a link to" in refusal(capsys, "eval", "--model", model)

@@ -11,9 +11,9 @@ import numpy as np
 from kemo_ros.devices.dynamixel import table
 from kemo_ros.devices.dynamixel.bus import Bus, Values
 from kemo_ros.devices.dynamixel.calibration import Calibration, find_servos
+from kemo_ros.devices.dynamixel.wiring import DynamixelWiring
 from kemo_ros.devices.interfaces import Device, DeviceError, Reading
 from kemo_ros.robot import Robot
-from kemo_ros.wiring.dynamixel import DynamixelWiring
 
 HOLD_S = 0.25  # how long the last reading stands in for missing ones
 _ALERT_PERIOD_S = 1.0

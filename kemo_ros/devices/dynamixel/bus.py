@@ -20,8 +20,8 @@ from dynamixel_sdk import (
 from kemo_ros.devices.dynamixel import table
 from kemo_ros.devices.dynamixel.port import Packets, Port
 from kemo_ros.devices.dynamixel.table import Register
+from kemo_ros.devices.dynamixel.wiring import DynamixelWiring
 from kemo_ros.devices.interfaces import DeviceError
-from kemo_ros.wiring.dynamixel import DynamixelWiring
 
 _QUICK_ATTEMPTS = 3  # in the control loop
 _PATIENT_ATTEMPTS = 8

@@ -11,12 +11,12 @@ from pydantic import Field, model_validator
 
 from kemo_ros.devices.dynamixel import table
 from kemo_ros.devices.dynamixel.bus import Bus
+from kemo_ros.devices.dynamixel.wiring import DynamixelWiring
 from kemo_ros.devices.interfaces import DeviceError
 from kemo_ros.errors import FileError
 from kemo_ros.files import staged
 from kemo_ros.robot import Joint
 from kemo_ros.settings import Settings
-from kemo_ros.wiring.dynamixel import DynamixelWiring
 
 RECALIBRATE = "run `kemo calibrate`"
 # Shorter travel is mostly backlash; with longer, open and closed look alike after a power cycle.

@@ -13,9 +13,9 @@ from kemo_ros.devices.dynamixel import table
 from kemo_ros.devices.dynamixel.arm import alert_error
 from kemo_ros.devices.dynamixel.bus import Bus
 from kemo_ros.devices.dynamixel.calibration import Calibration, find_servos
+from kemo_ros.devices.dynamixel.wiring import BaudRate, DynamixelWiring
 from kemo_ros.devices.interfaces import DeviceError, Finding
 from kemo_ros.robot import Robot
-from kemo_ros.wiring.dynamixel import BaudRate, DynamixelWiring
 
 _TIMED_S = 0.5
 _TOLERATED_FAILURES = 0.05  # of exchanges

@@ -9,9 +9,9 @@ import numpy as np
 from kemo_ros.devices.dynamixel import shadows, table
 from kemo_ros.devices.dynamixel.bus import Bus, Values
 from kemo_ros.devices.dynamixel.calibration import Calibration, Scale
+from kemo_ros.devices.dynamixel.wiring import DynamixelFollowerWiring
 from kemo_ros.devices.interfaces import DeviceError
 from kemo_ros.robot import Joint, is_gripper
-from kemo_ros.wiring.dynamixel import DynamixelFollowerWiring
 
 _CREEP_VELOCITY = 10  # in the servo's unit: 14 degrees a second
 _SAG_TICKS = 30  # how far a loaded joint hangs below its goal

@@ -12,9 +12,9 @@ from kemo_ros.devices.dynamixel.arm import Arm, alert_error
 from kemo_ros.devices.dynamixel.bus import Bus
 from kemo_ros.devices.dynamixel.calibration import Calibration
 from kemo_ros.devices.dynamixel.enabling import Enabling
+from kemo_ros.devices.dynamixel.wiring import DynamixelFollowerWiring
 from kemo_ros.devices.interfaces import DeviceError, Finding, Follower, Reading
 from kemo_ros.robot import Robot
-from kemo_ros.wiring.dynamixel import DynamixelFollowerWiring
 
 AUDIT_PERIOD_S = 0.05
 
@@ -37,6 +37,10 @@ class DynamixelFollower(Arm, Follower):
             next(self._audits)()
             self._audit_due = time.monotonic() + AUDIT_PERIOD_S
         return super().read()
+
+    @property
+    def target(self) -> np.ndarray:
+        return self._positions(np.array([self._goals[servo] for servo in self._wiring.ids]))
 
     def command(self, positions: np.ndarray) -> None:
         if np.shape(positions) != (len(self._joints),) or not np.isfinite(positions).all():

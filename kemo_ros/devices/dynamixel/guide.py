@@ -12,9 +12,9 @@ from kemo_ros.devices.dynamixel.calibration import (
     JointCalibration,
     find_servos,
 )
+from kemo_ros.devices.dynamixel.wiring import DynamixelWiring
 from kemo_ros.devices.interfaces import DeviceError
 from kemo_ros.robot import Joint
-from kemo_ros.wiring.dynamixel import DynamixelWiring
 
 Ask = Callable[[str], object]
 Pose = dict[str, float]  # radians by joint name

@@ -9,9 +9,9 @@ from kemo_ros.devices.dynamixel import diagnosis, guide, table
 from kemo_ros.devices.dynamixel.arm import Arm, alert_error
 from kemo_ros.devices.dynamixel.bus import Bus
 from kemo_ros.devices.dynamixel.calibration import Scale
+from kemo_ros.devices.dynamixel.wiring import DynamixelLeaderWiring
 from kemo_ros.devices.interfaces import DeviceError, Finding, Leader
 from kemo_ros.robot import Robot
-from kemo_ros.wiring.dynamixel import DynamixelLeaderWiring
 
 _log = logging.getLogger(__name__)
 _REFOLD_TICKS = table.TURN_TICKS // 4

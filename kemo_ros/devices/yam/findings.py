@@ -8,7 +8,7 @@ from kemo_ros.devices.interfaces import DeviceError, Finding
 from kemo_ros.devices.yam import interpreter
 from kemo_ros.devices.yam.link import SILENCE_S, observe
 from kemo_ros.devices.yam.wire import INSTALL_I2RT, Message
-from kemo_ros.wiring.yam import YamLeaderWiring, YamWiring
+from kemo_ros.devices.yam.wiring import YamLeaderWiring, YamWiring
 
 _BITRATE = 1_000_000
 _GRIPPER_MOTOR = 7

@@ -13,11 +13,11 @@ from kemo_ros.devices.yam import findings, parking
 from kemo_ros.devices.yam.gripper import GripperCalibration
 from kemo_ros.devices.yam.link import Link, base_config
 from kemo_ros.devices.yam.wire import Message
+from kemo_ros.devices.yam.wiring import YamFollowerWiring
 from kemo_ros.errors import FileError
 from kemo_ros.files import cache_dir
 from kemo_ros.robot import Robot
 from kemo_ros.settings import describe
-from kemo_ros.wiring.yam import YamFollowerWiring
 
 _FIRST_STEP_RAD = 0.1
 _PARK_S = 60.0
@@ -49,6 +49,10 @@ class YamFollower(Follower):
 
     def read(self) -> Reading:
         return self._link.read()
+
+    @property
+    def target(self) -> np.ndarray:
+        return np.array(self._link.state["target"])
 
     def command(self, positions: np.ndarray) -> None:
         if positions.shape != (len(self._wiring.joints),) or not np.isfinite(positions).all():

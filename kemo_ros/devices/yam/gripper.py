@@ -7,9 +7,9 @@ import yaml
 from pydantic import model_validator
 
 from kemo_ros.devices.interfaces import DeviceError
+from kemo_ros.devices.yam.wiring import GripperModel, YamFollowerWiring
 from kemo_ros.files import staged
 from kemo_ros.settings import Settings
-from kemo_ros.wiring.yam import GripperModel, YamFollowerWiring
 
 # From i2rt's gripper configurations.
 _STROKES_RAD = {"linear_4310": 6.57, "linear_3507": 6.57, "crank_4310": 2.83, "flexible_4310": 6.57}

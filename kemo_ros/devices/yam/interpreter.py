@@ -8,7 +8,7 @@ from typing import Any
 
 import kemo_ros
 from kemo_ros.devices.interfaces import DeviceError
-from kemo_ros.wiring.yam import YamWiring
+from kemo_ros.devices.yam.wiring import YamWiring
 
 # Lends that interpreter this package alone: the folder around it may hold another NumPy.
 _BOOT = (

@@ -6,8 +6,8 @@ from kemo_ros.devices.interfaces import Finding, Leader, Reading
 from kemo_ros.devices.yam import findings
 from kemo_ros.devices.yam.link import Link, base_config
 from kemo_ros.devices.yam.wire import HANDLE
+from kemo_ros.devices.yam.wiring import YamLeaderWiring
 from kemo_ros.robot import Robot
-from kemo_ros.wiring.yam import YamLeaderWiring
 
 _RELEASE_S = 0.5
 

@@ -14,10 +14,10 @@ import numpy as np
 from kemo_ros.devices.interfaces import DeviceError, Reading
 from kemo_ros.devices.yam import interpreter, wire
 from kemo_ros.devices.yam.wire import Message
+from kemo_ros.devices.yam.wiring import YamWiring
 from kemo_ros.errors import FileError
 from kemo_ros.files import cache_dir
 from kemo_ros.robot import Robot
-from kemo_ros.wiring.yam import YamWiring
 
 _START_S = 60.0
 _READ_S = 0.02

@@ -4,8 +4,8 @@ import numpy as np
 
 from kemo_ros.control.limiter import Limiter
 from kemo_ros.devices.yam.link import observe
+from kemo_ros.devices.yam.wiring import YamFollowerWiring
 from kemo_ros.robot import Robot
-from kemo_ros.wiring.yam import YamFollowerWiring
 
 _STEP_RAD = 0.01
 _STEP_S = 0.02

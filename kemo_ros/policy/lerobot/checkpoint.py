@@ -112,6 +112,8 @@ def _reading(path: Path) -> Iterator[None]:
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
+        for path in folder.glob("*.json"):  # LeRobot reads these by itself
+            inside(folder, path.name)
         self.folder, self.config = folder, read_json(folder / CONFIG)
         with _reading(folder / CONFIG):
             self.kind = str(self.config["type"])

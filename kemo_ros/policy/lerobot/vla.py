@@ -154,7 +154,7 @@ class Vla(Pretrained, ABC):
         """Give it a new reader."""
         reader, self.lends_tower = memory.reader_class(), memory.method().takes_tower()
         host = self.host(self.lends_tower)
-        if not host and (reader.adapts or reader.takes_summary):
+        if not host and reader.reaches_past_tokens():
             raise KemoError(f"the memory '{memory.name}' works with the compact policy and pi05 only")
         self.reader = memory.reader(self.token_width, cameras)
         if host:
@@ -163,7 +163,7 @@ class Vla(Pretrained, ABC):
     def consult(self, tokens: Tensor, prepared: Tensors, prompt: Tensors) -> tuple[Tensors, Adapt | None]:
         """The reader's context; and how it adapts the expert, if it does."""
         reader = self.reader
-        if not (reader.adapts or reader.takes_summary):
+        if not reader.reaches_past_tokens():
             return prepared, None
         context = reader.consult(tokens, prepared, self.gist(prompt))
         return context, (

@@ -13,8 +13,8 @@ from fakes.dynamixel_wire import Wire
 
 from kemo_ros.devices.dynamixel import table
 from kemo_ros.devices.dynamixel.bus import Bus
+from kemo_ros.devices.dynamixel.wiring import DynamixelLeaderWiring
 from kemo_ros.devices.interfaces import DeviceError
-from kemo_ros.wiring.dynamixel import DynamixelLeaderWiring
 
 STUFFED = -131073  # FF FF FD FF on the wire
 

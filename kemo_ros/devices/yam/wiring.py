@@ -39,3 +39,6 @@ class YamFollowerWiring(YamWiring):
     kd: tuple[Damping, ...] | None = Field(default=None, min_length=6, max_length=6)
     gripper_kp: Stiffness | None = None
     gripper_kd: Damping | None = None
+
+
+LEADER, FOLLOWER = YamLeaderWiring, YamFollowerWiring

@@ -52,3 +52,6 @@ class DynamixelLeaderWiring(DynamixelWiring):
 
 class DynamixelFollowerWiring(DynamixelWiring):
     gripper_current_ma: PositiveInt = 500  # sets how hard it grips
+
+
+LEADER, FOLLOWER = DynamixelLeaderWiring, DynamixelFollowerWiring
