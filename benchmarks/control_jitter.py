@@ -75,7 +75,7 @@ def running(*arguments: object, environment: dict[str, str] | None = None) -> It
             process.terminate()
 
 
-def play_the_rest(probe: Probe, robot: Robot, ended: threading.Event) -> None:
+def play_the_rest(probe: Probe, robot: Robot, graph_id: str, ended: threading.Event) -> None:
     wanted = (topics.JOINT_STATES, topics.ACTION_CHUNK, topics.SUPERVISOR_ALIVE, topics.EPISODE)
     joints, chunks, alive, episodes = map(probe.publisher, wanted)
     wire = JointWire(robot.joint_names)
@@ -85,7 +85,7 @@ def play_the_rest(probe: Probe, robot: Robot, ended: threading.Event) -> None:
             alive.publish(Empty())
             # A new revision, or a controller that has just started would take itself for unsupervised.
             episodes.publish(
-                episode_msg(Episode(id=1, revision=count, phase=Phase.RUNNING), msg.TaskStatus())
+                episode_msg(Episode(id=1, revision=count, phase=Phase.RUNNING), msg.TaskStatus(), graph_id)
             )
             rows = robot.home - 0.05 * np.sin(count / READING_RATE_HZ + np.arange(24)[:, None] / 30) ** 2
             chunk = msg.ActionChunk(episode_id=1, joint_names=robot.joint_names, period_s=1 / 30)
@@ -114,7 +114,9 @@ def measure(seconds: float) -> dict[str, list[np.ndarray]]:
             for topic in (topics.image_raw(name), topics.image_policy(name)):
                 probe.node.create_subscription(topic.type, topic.name, len, topic.qos, raw=True)
         commands = listen(probe, topics.JOINT_COMMANDS, raw=True)
-        thread = threading.Thread(target=play_the_rest, args=(probe, robot, ended := threading.Event()))
+        thread = threading.Thread(
+            target=play_the_rest, args=(probe, robot, graph.id, ended := threading.Event())
+        )
         thread.start()
         stack.callback(thread.join)
         stack.callback(ended.set)

@@ -9,6 +9,7 @@ uint8 UNDECIDED=0
 uint8 KEEP=1
 uint8 DROP=2
 
+string graph                    # the run that it belongs to; also the frame_id of its joint commands
 uint64 id
 uint32 index                    # episodes kept before this one, in this run
 uint32 revision                 # rises with every change that nodes must act on

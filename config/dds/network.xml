@@ -21,6 +21,8 @@
           <transport_id>shared_memory</transport_id>
           <transport_id>udp</transport_id>
         </userTransports>
+        <!-- Each process has a data port of its own: see kemo_ros/nodes/environment.py. -->
+        <port><offsetd3>${KEMO_PORT_OFFSET}</offsetd3></port>
       </rtps>
     </participant>
   </profiles>

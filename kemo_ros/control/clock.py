@@ -14,6 +14,8 @@ from kemo_ros.step import NS_PER_S
 
 # How far the controller may run ahead of the simulator's last word.
 _MAX_LEAD_S = 0.02
+_LEAST_STEP_NS = 20_000_000  # less may only be the time between reading the two clocks
+MAX_AHEAD_NS = 100_000_000
 
 
 def take_real_time_priority(priority: int, this_thread_only: bool = False) -> None:
@@ -69,8 +71,16 @@ def pause_until(due_s: float) -> None:
         _usleep()(round(1e6 * wait_s))
 
 
-class WallClock:
-    """For real arms: monotonic, so that setting the computer's clock cannot hurry them."""
+class SteadyClock:
+    """Wall time as it was at the graph's start, plus the time since.
+
+    Setting the computer's clock changes nothing. Its stamps are `offset_ns` ahead of monotonic time.
+    """
+
+    def __init__(self, offset_ns: int | None = None) -> None:
+        self.offset_ns = (
+            time.time_ns() - round(time.monotonic() * NS_PER_S) if offset_ns is None else offset_ns
+        )
 
     def observe(self, stamp_ns: int) -> None:
         """Take the stamp of a joint reading that has just arrived."""
@@ -78,18 +88,28 @@ class WallClock:
     def now_s(self) -> float:
         return time.monotonic()
 
+    def now_ns(self) -> int:
+        return self.stamp_of(self.now_s())
+
     def time_of(self, stamp_ns: int) -> float:
-        return time.monotonic() + (stamp_ns - time.time_ns()) / NS_PER_S
+        return (stamp_ns - self.offset_ns) / NS_PER_S
 
     def stamp_of(self, time_s: float) -> int:
-        return time.time_ns() + round((time_s - time.monotonic()) * NS_PER_S)
+        return self.offset_ns + round(time_s * NS_PER_S)
+
+    def of_wall(self, stamp_ns: int) -> int:
+        """A device's stamp. One from before the clock was set back cannot be placed, and gives 0."""
+        now_ns = self.now_ns()
+        step_ns = time.time_ns() - now_ns
+        stamp_ns -= step_ns if abs(step_ns) > _LEAST_STEP_NS else 0
+        return stamp_ns if stamp_ns < now_ns + MAX_AHEAD_NS else 0
 
 
-class SimClock(WallClock):
+class SimClock(SteadyClock):
     """Follows the simulator's stamps, so that commands never outrun slow physics."""
 
-    def __init__(self) -> None:
-        self._origin_ns = time.time_ns()  # keeps seconds small enough for a float
+    def __init__(self, offset_ns: int | None = None) -> None:
+        super().__init__(offset_ns)
         self._heard = (0.0, 0.0)  # the newest stamp's time, and when it arrived
 
     def observe(self, stamp_ns: int) -> None:
@@ -98,9 +118,3 @@ class SimClock(WallClock):
     def now_s(self) -> float:
         time_s, arrived_s = self._heard
         return time_s + min(time.monotonic() - arrived_s, _MAX_LEAD_S)
-
-    def time_of(self, stamp_ns: int) -> float:
-        return (stamp_ns - self._origin_ns) / NS_PER_S
-
-    def stamp_of(self, time_s: float) -> int:
-        return self._origin_ns + round(time_s * NS_PER_S)

@@ -12,13 +12,14 @@ _NOISE_SHARE_OF_STEP = 0.1
 
 
 class Gate:
-    def __init__(self, robot: Robot) -> None:
+    def __init__(self, robot: Robot, held: np.ndarray | None = None) -> None:
+        """`held` is the command that the arms were found holding."""
         self._names = robot.joint_names
         self._lower = np.array([joint.lower for joint in robot.joints])
         self._upper = np.array([joint.upper for joint in robot.joints])
         step_s = max(SAG_S, (MAX_TICK_PERIODS + 1) / robot.control_rate_hz)
         self._max_step = step_s * np.array([joint.max_velocity for joint in robot.joints])
-        self._last: np.ndarray | None = None
+        self._last = held
         self._found = np.full(len(robot.joints), np.inf)  # the least that each has been out of range
 
     def admit(self, command: np.ndarray, measured: np.ndarray) -> None:

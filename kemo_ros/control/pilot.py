@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kemo_ros.control.chunk import Chunk
-from kemo_ros.control.clock import SimClock, WallClock
+from kemo_ros.control.clock import SimClock, SteadyClock
 from kemo_ros.control.controller import Controller
 from kemo_ros.control.episode import Episode, Phase
 from kemo_ros.control.teleop import SLOW_SPEED, Clutch, Ramp
@@ -28,27 +28,46 @@ BRAKING_S = 0.3
 class Pilot:
     """Commands nothing until first asked to move, and then starts from where the arms are."""
 
-    def __init__(self, robot: Robot, demonstrating: bool, speed: float) -> None:
+    def __init__(
+        self, robot: Robot, demonstrating: bool, speed: float, clock_offset_ns: int | None = None
+    ) -> None:
         self._robot, self._speed = robot, speed
         self._new_hand = Ramp if demonstrating else Clutch
         self._grippers = np.array([is_gripper(name) for name in robot.joint_names])
         self._sag = np.where(self._grippers, math.inf, [SAG_S * joint.max_velocity for joint in robot.joints])
         self._last_command: np.ndarray | None = None
-        self.clock = SimClock() if robot.simulated else WallClock()
+        self._held: np.ndarray | None = None
+        self.clock = (SimClock if robot.simulated else SteadyClock)(clock_offset_ns)
+        self._ticked_s = math.inf
         self._episode = Episode()
         self._controller: Controller | None = None
         self._hand: Ramp | None = None
         # Each is replaced whole, since another thread delivers them: positions, and when they were measured.
         self._joints = self._leader = (np.zeros(0), -math.inf)
+        self._stamps_ns = {"joints": 0, "leader": 0}
         self.counters: Counter[str] = Counter()
         self.refusal = ""
 
     def observe_joints(self, stamp_ns: int, positions: np.ndarray) -> None:
-        self.clock.observe(stamp_ns)
-        self._joints = (positions, self._measured_s(stamp_ns))
+        if self._is_news("joints", stamp_ns):
+            self.clock.observe(stamp_ns)
+            self._joints = (positions, self._measured_s(stamp_ns))
 
     def observe_leader(self, stamp_ns: int, positions: np.ndarray) -> None:
-        self._leader = (positions, self._measured_s(stamp_ns))
+        if self._is_news("leader", stamp_ns):
+            self._leader = (positions, self._measured_s(stamp_ns))
+
+    def observe_held(self, positions: np.ndarray) -> None:
+        """Take the command that the arms say they are holding, which may be from before this process."""
+        self._held, self._last_command = positions, None
+
+    def _is_news(self, stream: str, stamp_ns: int) -> bool:
+        """Not a late message. One stamp from the future must not make all the rest seem late."""
+        newest_ns = self._stamps_ns[stream]
+        if stamp_ns < newest_ns and self.clock.time_of(newest_ns) <= self.clock.now_s() + STALE_S:
+            return False
+        self._stamps_ns[stream] = stamp_ns
+        return True
 
     def _measured_s(self, stamp_ns: int) -> float:
         return time.monotonic() - max(self.clock.now_s() - self.clock.time_of(stamp_ns), 0.0)
@@ -56,7 +75,7 @@ class Pilot:
     def enter(self, episode: Episode) -> None:
         before, self._episode = self._episode, episode
         if self._robot.simulated and episode.id != before.id:
-            self._controller = self._last_command = None  # a new scene puts the arms back
+            self._controller = self._last_command = self._held = None  # a new scene puts the arms back
         if not episode.teleop:
             self._hand = None
         if self._controller and (episode.phase, episode.teleop) != (before.phase, before.teleop):
@@ -102,6 +121,13 @@ class Pilot:
         fresh = age_s <= STALE_S or (self._robot.simulated and len(joints) > 0)
         if age_s > SILENT_S:
             self._last_command = None
+        if self._controller and now_s - self._ticked_s > STALE_S:
+            # We were frozen, and the arms have been holding: neither speed nor plan may carry on.
+            self._controller, self._hand = (
+                Controller(self._robot, self._controller.command, now_s, self._speed),
+                None,
+            )
+        self._ticked_s = now_s
         if not self._controller and self._episode.moving and fresh:
             self._controller = Controller(self._robot, self._seed(joints), now_s, self._speed)
         if not (controller := self._controller):
@@ -119,7 +145,8 @@ class Pilot:
 
     def _seed(self, joints: np.ndarray) -> np.ndarray:
         """A gripper squeezes by being commanded past where it is, so it keeps its last command."""
-        return joints if self._last_command is None else np.where(self._grippers, self._last_command, joints)
+        last = self._held if self._last_command is None else self._last_command
+        return joints if last is None else np.where(self._grippers, last, joints)
 
     def _steer(self, controller: Controller, fresh: bool) -> None:
         episode, (leader, leader_s) = self._episode, self._leader

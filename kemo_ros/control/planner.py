@@ -14,6 +14,7 @@ import numpy as np
 from kemo_ros.control.chunk import BLEND_S, MAX_CHUNK_AGE_S, Chunk, Fade
 from kemo_ros.robot import Robot, is_gripper
 
+NOT_FINITE = "was not finite"
 _DELAYS_KEPT = 5
 # A plan that takes longer than this share of its own length is mostly spent when it arrives.
 _MAX_OVERLAP = 2 / 3
@@ -102,7 +103,7 @@ class Planner:
         # Only rows that were really played are skipped: arms that stood waiting resume where they stopped.
         played = int(min(max(old.end_s - request.step, 0), elapsed)) if old else 0
         if not np.isfinite(positions).all():
-            self.dropped = "was not finite"
+            self.dropped = NOT_FINITE
         elif elapsed > patience or played > min(self._max_age_steps, len(positions) - 2):
             self.dropped = "came too late"
         if self.dropped:

@@ -23,6 +23,7 @@ class Heartbeat:
     fault: bool = True  # or the arms could be sent home, and set off once their node is up
     newest_frame_ns: int = 0
     heard_s: float = math.inf
+    lost_id: int = 0
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Supervision:
         self._rules = rules
         self._beats = dict.fromkeys(rules.nodes, Heartbeat())
         self._start_wanted = rules.unattended
-        self._stop_cause = ""
+        self._stop_cause, self._updated_s = "", math.inf
         self.instruction = ""
         self.episode = Episode(id=first_id, revision=1)
 
@@ -137,13 +138,16 @@ class Supervision:
 
     def update(self, now_s: float) -> None:
         """Act on the heartbeats."""
+        frozen, self._updated_s = now_s - self._updated_s > self._rules.silence_s, now_s
         for node, beat in self._beats.items():
             if now_s - beat.heard_s > self._rules.silence_s:
                 self._beats[node] = dataclasses.replace(beat, problem="has gone silent", fault=True)
-        if self.episode.moving and (fault := self._problem(faults_only=True)):
+        fault = "the supervisor was frozen" if frozen else self._problem(faults_only=True)
+        if self.episode.moving and fault:
             self._start_wanted = self._rules.unattended
             self._halt()
             self._stop_cause = fault
+        self._drop_if_lost()
         age_s = (self._newest_frame_ns() - self.episode.start_ns) / NS_PER_S
         if self.episode.phase == Phase.RUNNING and age_s >= (self._rules.seconds or math.inf) + _OVERRUN_S:
             self.end(Verdict.KEEP)
@@ -153,6 +157,15 @@ class Supervision:
         if all(beat.revision == self.episode.revision for beat in self._beats.values()):
             self._advance(problem)
         self.episode = dataclasses.replace(self.episode, problem=problem or self._stop_cause)
+
+    def _drop_if_lost(self) -> None:
+        episode = self.episode
+        if episode.verdict == Verdict.DROP or all(it.lost_id != episode.id for it in self._beats.values()):
+            return
+        if episode.open:
+            self.end(Verdict.DROP)
+        else:  # it was to be kept, but was not saved in time
+            self._change(verdict=Verdict.DROP, last=False)
 
     def _advance(self, problem: str) -> None:
         episode = self.episode

@@ -27,16 +27,18 @@ class Resettable(Protocol):
 
 
 class CameraFeed(CameraDevice):
-    """Raises only if the first open fails. Its own thread makes every later call to the driver."""
+    """Unless `patient`, it raises if the first open fails. Its own thread makes all later calls."""
 
-    def __init__(self, open_camera: Callable[[], CameraDevice], wiring: Camera) -> None:
+    def __init__(
+        self, open_camera: Callable[[], CameraDevice], wiring: Camera, patient: bool = False
+    ) -> None:
         self._open, self._wiring = open_camera, wiring
         self._changed = threading.Condition()  # guards all that the two threads share
         self._closing = threading.Event()
         self._waiting: deque[Capture] = deque()
         self._counts: Counter[str] = Counter()
         self._outage = ""
-        device = open_camera()
+        device = None if patient else open_camera()
         self._health = CameraHealth(wiring.rate_hz, time.monotonic(), self._counts)
         self._thread = threading.Thread(target=self._run, args=(device,), name=label(wiring), daemon=True)
         self._thread.start()
@@ -76,6 +78,7 @@ class CameraFeed(CameraDevice):
             self._counts["unread frames"] += 1
 
     def _run(self, device: CameraDevice | None) -> None:
+        device = device or self._reopen()
         while device:
             try:
                 self._pump(device)

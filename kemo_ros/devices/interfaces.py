@@ -79,6 +79,11 @@ class Follower(Device):
     def hold(self) -> None:
         """Stay at the last command until the next."""
 
+    @property
+    def target(self) -> np.ndarray | None:
+        """The command that it is holding, if it knows: a gripper squeezes by a target past where it is."""
+        return None
+
     def detach(self) -> None:
         """Close without moving, and leave it holding. A driver whose `close` parks must override this."""
         self.close()

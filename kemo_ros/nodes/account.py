@@ -11,6 +11,7 @@ from kemo_ros.nodes.run import Run
 class Account:
     run: Run
     index: int
+    rejoined: bool = False  # the topics may then no longer hold all of its events
     events: list[msg.Event] = field(default_factory=list)
     saliency: msg.Saliency | None = None
     memory: msg.Memory | None = None
@@ -30,7 +31,7 @@ class Account:
 
     def complete(self, task: msg.TaskStatus) -> bool:
         """Whether every topic has had its say. They arrive in no fixed order."""
-        if self.saliency and len(self.events) < self.saliency.candidates:
+        if self.saliency and not self.rejoined and len(self.events) < self.saliency.candidates:
             return False
         if self.run.mode != "replay":
             return bool(self.control) and (bool(self.saved) or not self.run.recording)

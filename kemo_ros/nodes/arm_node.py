@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kemo_ros.control.episode import Episode
 from kemo_ros.control.pilot import SILENT_S
-from kemo_ros.devices.drivers import Role, open_device
+from kemo_ros.devices.drivers import open_device
 from kemo_ros.devices.interfaces import DeviceError
 from kemo_ros.devices.readings import Readings
 from kemo_ros.errors import KemoError
@@ -16,6 +15,7 @@ from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.topics import Topic
 from kemo_ros.wiring.arm import ArmWiring
+from kemo_ros.wiring.drivers import Role
 
 
 class ArmNode(KemoNode):
@@ -24,12 +24,13 @@ class ArmNode(KemoNode):
             raise KemoError(f"the robot '{self.run.robot.name}' has no {role}s")
         self._role, self._states = role, self.publisher(topic)
         self.wire = JointWire(self.run.robot.joint_names)
-        self.readings = Readings(self.run.robot, arms, self._publish)
+        self.readings = Readings(self.run.robot, arms, self.clock, self.publish_reading)
         self.devices: dict[str, Any] = {}
-        self._ever_ready = False
+        self._ever_ready = self.restarted  # a device that will not open is then a fault, and no mistake
         self.resources.callback(self.close_devices)
         for arm in arms:
-            self.devices[arm.name] = self.open(arm)
+            if not self.restarted:
+                self.devices[arm.name] = self.open(arm)
             self.spawn(functools.partial(self._keep_serving, arm))
 
     def open(self, arm: ArmWiring) -> Any:
@@ -59,7 +60,7 @@ class ArmNode(KemoNode):
             for kind, count in dict(device.counters).items()
         }
 
-    def _publish(self, stamp_ns: int, positions: np.ndarray) -> None:
+    def publish_reading(self, stamp_ns: int, positions: np.ndarray) -> None:
         self._states.publish(self.wire.write(stamp_ns, positions))
         self._ever_ready = True
         self.counts["readings"] += 1
@@ -77,8 +78,12 @@ class ArmNode(KemoNode):
                 self.readings.faults[arm.name] = error
                 if device := self.devices.pop(arm.name, None):
                     self.drop(device)
-                self._await_next_episode(self.episode)
+                self._await_next_episode()
 
-    def _await_next_episode(self, faulted: Episode) -> None:
-        while self.episode.id == faulted.id and not self.stopping.wait(HEARTBEAT_S):
-            pass
+    def _await_next_episode(
+        self,
+    ) -> None:
+        faulted_id = self.episode.id
+        while self.episode.id == (faulted_id := faulted_id or self.episode.id):
+            if self.stopping.wait(HEARTBEAT_S):
+                return

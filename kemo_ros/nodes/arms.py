@@ -2,6 +2,7 @@
 
 import logging
 import math
+import signal
 import threading
 import time
 from collections import deque
@@ -16,14 +17,15 @@ from kemo_ros.devices.interfaces import Follower
 from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.arm_node import ArmNode
+from kemo_ros.nodes.joint_wire import JointWire
+from kemo_ros.nodes.passing import Passing
 from kemo_ros.nodes.ros2_control import Ros2ControlFollower
 from kemo_ros.nodes.scratch import has_failed
+from kemo_ros.robot import is_gripper
 from kemo_ros.step import NS_PER_S
 from kemo_ros.wiring.arm import ArmWiring
 from kemo_ros.wiring.ros2_control import Ros2ControlWiring
 
-# A refusal outlasts a few heartbeats, so that the supervisor hears of it.
-_REFUSAL_S = 0.5
 _READINGS_PER_STEP = 4
 _log = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ _log = logging.getLogger(__name__)
 class Arms(ArmNode):
     def configure(self) -> None:
         robot = self.run.robot
-        self._refusal, self._refused_s = "", -math.inf
+        self._refusal = Passing()
         self._commands: dict[str, deque[np.ndarray]] = {arm.name: deque(maxlen=1) for arm in robot.followers}
         self._arrived = {arm.name: threading.Event() for arm in robot.followers}
         self._bridges = {
@@ -39,30 +41,46 @@ class Arms(ArmNode):
             for arm in robot.followers
             if isinstance(arm, Ros2ControlWiring)
         }
+        self._own_wire, self._commanded_ns = JointWire(robot.joint_names, self.options.graph_id), 0
+        self._gate, self._held_topic = Gate(robot), self.publisher(topics.HELD_COMMAND)
+        self._grippers = np.array([is_gripper(name) for name in robot.joint_names])
+        self._held, self._found = np.full(len(robot.joints), np.nan), False
         self.priority, self.linger_s = 22, BRAKING_S
         self.open_arms("follower", robot.followers, topics.JOINT_STATES)
         self.subscribe(topics.JOINT_COMMANDS.newest(), self._on_command)
 
     def open(self, arm: ArmWiring) -> Follower:
-        self._gate = Gate(self.run.robot)  # afresh: after a fault, an arm can be anywhere
         return self._bridges.get(arm.name) or super().open(arm)
 
+    def publish_reading(self, stamp_ns: int, positions: np.ndarray) -> None:
+        if self._found:  # after a fault or a restart, an arm can be anywhere
+            self._found = False
+            self._held = np.where(self._grippers & np.isfinite(self._held), self._held, positions)
+            self._gate = Gate(self.run.robot, self._held.copy())
+            self._publish_held()
+        super().publish_reading(stamp_ns, positions)
+
+    def _publish_held(self) -> None:
+        self._held_topic.publish(self._own_wire.write(self.clock.now_ns(), self._held))
+
     def problem(self) -> str:
-        return super().problem() or (self._refusal if time.monotonic() - self._refused_s < _REFUSAL_S else "")
+        return super().problem() or str(self._refusal)
 
     def is_fault(self) -> bool:
         return True
 
     def _on_command(self, data: bytes) -> None:
         try:
-            stamp_ns, command = self.wire.read(data)
-            if abs(time.time_ns() - stamp_ns) > STALE_S * NS_PER_S or self.readings.problem(STALE_S):
+            stamp_ns, command = self._own_wire.read(data)
+            late = stamp_ns <= self._commanded_ns or abs(self.clock.now_ns() - stamp_ns) > STALE_S * NS_PER_S
+            if late or self.readings.problem(STALE_S):
                 self.counts["stale_commands"] += 1
                 return
             self._gate.admit(command, self.readings.positions)
         except KemoError as error:
-            self._refusal, self._refused_s = f"refused a command: {error}", time.monotonic()
+            self._refusal.note(f"refused a command: {error}")
             return
+        self._commanded_ns, self._held = stamp_ns, command.copy()
         for name, columns in self.readings.columns.items():
             self._commands[name].append(command[columns])
             self._arrived[name].set()
@@ -71,6 +89,8 @@ class Arms(ArmNode):
     def serve_device(self, name: str, device: Follower) -> None:
         commands, arrived = self._commands[name], self._arrived[name]
         commands.clear()
+        self._held[self.readings.columns[name]] = np.nan if device.target is None else device.target
+        self._found = True
         robot, commanded_s, read_s = self.run.robot, math.inf, -math.inf
         tick_s = 1 / robot.control_rate_hz
         read_every_s = 1 / (_READINGS_PER_STEP * robot.step_rate_hz) - tick_s / 2
@@ -85,6 +105,7 @@ class Arms(ArmNode):
             elif now_s - commanded_s > STALE_S / 2:
                 device.hold()
                 commanded_s = math.inf
+                self._publish_held()
             if now_s - read_s >= read_every_s:
                 self.readings.take(name, device.read())
                 read_s = now_s
@@ -93,9 +114,12 @@ class Arms(ArmNode):
         device.detach()
 
     def close_devices(self) -> None:
-        """Park only when the user ends a healthy run. After a failure or an emergency stop, nothing moves."""
+        """Park only when the user ends a healthy run. After a failure or an emergency stop, nothing moves.
+
+        Launchers end it with SIGINT. Any other signal is someone killing this node alone.
+        """
         healthy = self.counts["readings"] and not (self.readings.faults or has_failed(self.options))
-        if self.signals and healthy and self.episode.phase != Phase.ESTOP:
+        if signal.SIGINT in self.signals and healthy and self.episode.phase != Phase.ESTOP:
             if any(device.parks for device in self.devices.values()):
                 _log.info("parking; Ctrl-C again stops the arms where they are")
             with ThreadPoolExecutor() as pool:

@@ -1,6 +1,7 @@
 """What all nodes share: options, the episode, a heartbeat, diagnostics and an orderly end."""
 
 import gc
+import logging
 import os
 import threading
 import time
@@ -10,12 +11,13 @@ from contextlib import ExitStack
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.clock import Clock, ClockType
 from rclpy.experimental import EventsExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
 from kemo_ros import msg
-from kemo_ros.control.clock import take_real_time_priority
+from kemo_ros.control.clock import SteadyClock, take_real_time_priority
 from kemo_ros.control.episode import Episode
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.convert import episode_of, time_msg
@@ -27,6 +29,7 @@ from kemo_ros.nodes.topics import Topic
 HEARTBEAT_S = 0.2
 _DIAGNOSTICS_S = 1.0
 _ROS_PARAMETERS = {"use_sim_time", "start_type_description_service"}
+_log = logging.getLogger(__name__)
 
 
 class KemoNode(Node):
@@ -39,6 +42,7 @@ class KemoNode(Node):
         given = {name: parameter.value for name, parameter in self.get_parameters_by_prefix("").items()}
         self.options = Options.parse({name: given[name] for name in given.keys() - _ROS_PARAMETERS})
         self.run = Run(self.options)
+        self.clock = SteadyClock(self.options.clock_offset_ns)
         self.signals = signals  # those received so far
         self.stopping = threading.Event()
         self.resources = ExitStack()  # closed once the threads have ended
@@ -48,7 +52,11 @@ class KemoNode(Node):
         self.priority = 0  # real-time if above 0; it rises along the way from leaders to followers
         self.linger_s = 0.0  # how long it keeps working after a signal
         self._settled = 0
-        self._restarted, self._missed_revision = has_run_before(self.options, self.get_name()), -1
+        self.restarted = has_run_before(self.options, self.get_name())
+        self._missed_revision, self._lost_id = -1, 0
+        self._timers_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        self._rates: dict[str, float] = {}
+        self._was_troubled = False
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
         self._early: deque[tuple[Callable[[Any], None], Any]] = deque(maxlen=1000)
@@ -69,6 +77,13 @@ class KemoNode(Node):
         """Whether the problem should also stop the arms."""
         return False
 
+    def loses(self, episode: Episode) -> bool:
+        """Whether its restart leaves this episode, as it finds it, impossible to finish."""
+        return False
+
+    def diagnosis(self) -> str:
+        return self.problem()
+
     def figures(self) -> Mapping[str, object]:
         return {}
 
@@ -80,8 +95,8 @@ class KemoNode(Node):
                 self._diagnostics = self.publisher(topics.DIAGNOSTICS)
                 self.configure()
                 self.subscribe(topics.EPISODE, self.on_episode)
-                self.create_timer(HEARTBEAT_S, self._on_heartbeat)
-                self.create_timer(_DIAGNOSTICS_S, self._diagnose)
+                self.every(HEARTBEAT_S, self._on_heartbeat)
+                self.every(_DIAGNOSTICS_S, self._measure)
                 executor.add_node(self)
                 executor.spin_once(0)  # starts the timers' thread, which must be there to be given priority
                 # A full collection would otherwise walk every imported module, for tens of milliseconds.
@@ -107,6 +122,10 @@ class KemoNode(Node):
     def publisher(self, topic: Topic) -> Any:
         return self.create_publisher(topic.type, topic.name, topic.qos)
 
+    def every(self, period_s: float, callback: Callable[[], object]) -> None:
+        """A timer on the node's own clock would stall when the computer's is set back."""
+        self.create_timer(period_s, callback, clock=self._timers_clock)
+
     def subscribe(self, topic: Topic, callback: Callable[[Any], None]) -> None:
         """Joint states are delivered as bytes, for a JointWire."""
         self.create_subscription(topic.type, topic.name, callback, topic.qos, raw=topic.type is JointState)
@@ -127,10 +146,18 @@ class KemoNode(Node):
                     take_real_time_priority(self.priority, this_thread_only=True)
                 work()
             except BaseException as error:  # noqa: BLE001 (raised again in the main thread)
-                self._errors.append(error)
-                self.stopping.set()
+                self.fail(error)
 
         self._threads.append(threading.Thread(target=guarded))
+
+    def fail(self, error: BaseException) -> None:
+        """End the node with this error, from any thread."""
+        self._errors.append(error)
+        self.stopping.set()
+
+    @property
+    def lost(self) -> bool:
+        return 0 < self._lost_id == self.episode.id
 
     @property
     def unnoticed(self) -> bool:
@@ -142,10 +169,24 @@ class KemoNode(Node):
             self._settled = episode.revision
             self.beat()
 
+    def is_ours(self, message: msg.Episode) -> bool:
+        return self.options.graph_id in ("", message.graph)
+
     def on_episode(self, message: msg.Episode) -> None:
-        before, self.episode = self.episode, episode_of(message)
-        if self._restarted and not before.id and self.episode.moving:
-            self._missed_revision = self.episode.revision
+        if self.is_ours(message) and (message.id, message.revision) >= (
+            self.episode.id,
+            self.episode.revision,
+        ):
+            self.take_episode(message)  # a late "running" must never undo a stop
+
+    def take_episode(self, message: msg.Episode) -> None:
+        before, episode = self.episode, episode_of(message)
+        if self.restarted and not before.id:
+            self._missed_revision = episode.revision if episode.moving else -1
+            if self.loses(episode):
+                self._lost_id = episode.id
+                _log.warning("the open episode was lost with the %s node", self.get_name())
+        self.episode = episode
         if (self.episode.id, self.episode.revision) != (before.id, before.revision):
             self.enter(self.episode, before)
         for _ in range(len(self._early)):
@@ -161,6 +202,8 @@ class KemoNode(Node):
         if self.options.launcher_pid not in (None, os.getppid()):
             self.stopping.set()  # the launcher was killed
         self.beat()
+        if bool(self.diagnosis()) != self._was_troubled:  # it may be over before the next report is due
+            self._diagnose()
 
     def beat(self) -> None:
         """Tell the supervisor now, for news that should not wait for the next heartbeat."""
@@ -168,17 +211,22 @@ class KemoNode(Node):
         status.fault = bool(status.problem) and self.is_fault()
         if self.unnoticed:
             status.problem, status.fault = "was restarted", True
+        status.lost_id, status.setup = self._lost_id, self.options.setup
         status.newest_frame = time_msg(self.newest_frame_ns)
         self._status.publish(status)
 
-    def _diagnose(self) -> None:
+    def _measure(self) -> None:
         (then_s, earlier), now_s, counts = self._reported, time.monotonic(), self.counts.copy()
         self._reported = (now_s, counts)
-        rates = {
+        self._rates = {
             f"{name}_hz": round((total - earlier[name]) / (now_s - then_s), 1)
             for name, total in counts.items()
         }
-        problem = self.problem()
+        self._diagnose()
+
+    def _diagnose(self) -> None:
+        problem = self.diagnosis()
+        self._was_troubled = bool(problem)
         trouble = DiagnosticStatus.ERROR if self.is_fault() else DiagnosticStatus.WARN
         status = DiagnosticStatus(
             level=trouble if problem else DiagnosticStatus.OK,
@@ -186,7 +234,7 @@ class KemoNode(Node):
             message=problem or "ok",
             values=[
                 KeyValue(key=key, value=str(value))
-                for key, value in {**counts, **rates, **self.figures()}.items()
+                for key, value in {**self.counts.copy(), **self._rates, **self.figures()}.items()
             ],
         )
         report = DiagnosticArray(status=[status])

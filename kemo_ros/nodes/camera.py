@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from sensor_msgs.msg import Image
 
+from kemo_ros.control.clock import MAX_AHEAD_NS
 from kemo_ros.devices.camera_feed import CameraFeed
 from kemo_ros.devices.camera_health import CameraHealth
 from kemo_ros.devices.drivers import open_device
@@ -26,7 +27,7 @@ class _Relay:
     """Frames from an existing ROS camera driver, with a feed's `problem` and `counters`."""
 
     def __init__(self, node: KemoNode, wiring: Camera, frames: FramePublisher) -> None:
-        self._wiring, self._frames = wiring, frames
+        self._wiring, self._frames, self._clock = wiring, frames, node.clock
         self.counters: Counter[str] = Counter()
         self._health = CameraHealth(wiring.rate_hz, time.monotonic(), self.counters)
         self._refusal = ""
@@ -44,15 +45,17 @@ class _Relay:
                 raise KemoError(
                     f"is {message.width}x{message.height}, not {wiring.width_px}x{wiring.height_px}"
                 )
-            if abs(error_s := (time.time_ns() - stamp_ns) / NS_PER_S) > _MAX_STAMP_ERROR_S:
-                raise KemoError(f"its stamps are {error_s:.1f} s behind this computer's clock")
+            age_s = (time.time_ns() - stamp_ns) / NS_PER_S
+            if not -MAX_AHEAD_NS / NS_PER_S < age_s <= _MAX_STAMP_ERROR_S:
+                side = "behind" if age_s > 0 else "ahead of"
+                raise KemoError(f"its stamps are {abs(age_s):.1f} s {side} this computer's clock")
             capture = Capture(stamp_ns, image_array(message))
         except KemoError as error:
             self._refusal = str(error)
             return
         self._refusal = ""
         if self._health.admit(capture, time.monotonic()):
-            self._frames.publish(capture.stamp_ns, capture.image)
+            self._frames.publish(self._clock.of_wall(capture.stamp_ns), capture.image)
 
 
 class CameraNode(KemoNode):
@@ -69,7 +72,7 @@ class CameraNode(KemoNode):
             self._source = _Relay(self, wiring, frames)
             return
         opener = functools.partial(open_device, "camera", wiring, robot, self.options.robot)
-        self._source = feed = self.resources.enter_context(CameraFeed(opener, wiring))
+        self._source = feed = self.resources.enter_context(CameraFeed(opener, wiring, patient=self.restarted))
         self.spawn(functools.partial(self._pump, feed, frames))
 
     def problem(self) -> str:
@@ -81,7 +84,7 @@ class CameraNode(KemoNode):
     def _pump(self, feed: CameraFeed, frames: FramePublisher) -> None:
         while not self.stopping.is_set():
             if capture := feed.read(HEARTBEAT_S):
-                frames.publish(capture.stamp_ns, capture.image)
+                frames.publish(self.clock.of_wall(capture.stamp_ns), capture.image)
 
 
 NODE = CameraNode

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class ControllerNode(KemoNode):
     def configure(self) -> None:
         run = self.run
         self._wire, self._speed = JointWire(run.robot.joint_names), run.speed
-        self._pilot = Pilot(run.robot, run.mode == "record", self._speed)
+        self._own_wire = JointWire(run.robot.joint_names, self.options.graph_id)
+        self._pilot = Pilot(run.robot, run.mode == "record", self._speed, self.clock.offset_ns)
         Limiter(run.robot, run.robot.home)  # checks the workspace, and compiles it before anything can move
         self.counts = self._pilot.counters
         self._chunks: deque[msg.ActionChunk] = deque(maxlen=1)
@@ -45,6 +47,7 @@ class ControllerNode(KemoNode):
         self.linger_s = BRAKING_S * run.real
         self.subscribe(topics.JOINT_STATES.newest(), self._on_joints)
         self.subscribe(topics.LEADER_STATES.newest(), self._on_leader)
+        self.subscribe(topics.HELD_COMMAND, self._on_held)
         self.subscribe(topics.SUPERVISOR_ALIVE, self._on_alive)
         self.subscribe(topics.ACTION_CHUNK, self._on_chunk)
         self.resources.callback(self._note_first_run)
@@ -97,8 +100,13 @@ class ControllerNode(KemoNode):
         except KemoError as error:
             self._pilot.refusal = f"refused {topics.LEADER_STATES.name}: {error}"
 
+    def _on_held(self, data: bytes) -> None:
+        with suppress(KemoError):  # another graph's
+            self._pilot.observe_held(self._own_wire.read(data)[1])
+
     def _on_chunk(self, message: msg.ActionChunk) -> None:
-        self._chunks.append(message)
+        if message.episode_id == self.episode.id:  # or a late one would push a good one out
+            self._chunks.append(message)
 
     def _control(self) -> None:
         rate_hz = self.run.robot.control_rate_hz
@@ -113,7 +121,7 @@ class ControllerNode(KemoNode):
         halted = self.signals or self.unnoticed or self._unsupervised(episode)
         pilot.enter(Episode(id=episode.id, phase=Phase.STOPPED) if halted else episode)
         if command := pilot.tick(max(due_s - time.monotonic(), 0.0)):
-            data = self._wire.write(*command)
+            data = self._own_wire.write(*command)
             pause_until(due_s)
             self._commands.publish(data)
         if self._chunks:

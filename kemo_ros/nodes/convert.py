@@ -82,9 +82,9 @@ def recall_of(message: msg.Memory) -> Recall:
     return Recall(tuple(message.keyframe_ids), arrays)
 
 
-def episode_msg(episode: Episode, task: msg.TaskStatus) -> msg.Episode:
+def episode_msg(episode: Episode, task: msg.TaskStatus, graph: str) -> msg.Episode:
     fields = dataclasses.asdict(episode)
-    return msg.Episode(start=time_msg(fields.pop("start_ns")), task=task, **fields)
+    return msg.Episode(start=time_msg(fields.pop("start_ns")), task=task, graph=graph, **fields)
 
 
 def episode_of(message: msg.Episode) -> Episode:

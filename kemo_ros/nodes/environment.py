@@ -6,6 +6,8 @@ from kemo_ros.resources import SHARE
 
 NETWORK_VARIABLE = "KEMO_NETWORK"
 _PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+_PORT_BASE, _PORTS_PER_DOMAIN = 7400, 250  # RTPS's
+_FIRST_DATA_PORT, _DATA_PORTS, _LAST_PORT = 20001, 6000, 65300
 
 
 def node_environment(network: bool) -> dict[str, str]:
@@ -23,10 +25,25 @@ def node_environment(network: bool) -> dict[str, str]:
     }
 
 
+def ros_domain() -> int:
+    return int(os.environ.get("ROS_DOMAIN_ID") or 0)
+
+
+def _port_offset() -> int:
+    """By default a process takes over the data port of one that was killed, and may then hear nothing.
+
+    The others go on writing to the shared memory that had that port's name. Odd ports are never discovery's.
+    """
+    base = _PORT_BASE + _PORTS_PER_DOMAIN * ros_domain()
+    first = max(_FIRST_DATA_PORT, base + 11)
+    return first - base + 2 * (os.getpid() % max(1, min(_DATA_PORTS, (_LAST_PORT - first) // 2)))
+
+
 def prepare_ros() -> None:
     """Call before importing any message. Traffic stays on loopback unless KEMO_NETWORK is 1."""
     # Without this, an int put in a float field arrives as zero.
     os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+    os.environ["KEMO_PORT_OFFSET"] = str(_port_offset())
     if os.environ.get(NETWORK_VARIABLE) == "1":
         os.environ.setdefault(_PROFILE_VARIABLE, str(SHARE / "config" / "dds" / "network.xml"))
         return

@@ -1,18 +1,23 @@
 """The one description of the graph. `ros2 launch` and the `kemo` commands both start what it lists."""
 
 import os
-import socket
+import secrets
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 
+from kemo_ros.control.clock import SteadyClock
 from kemo_ros.errors import FileError, KemoError
+from kemo_ros.files import digest
+from kemo_ros.nodes.claim import claim
 from kemo_ros.nodes.environment import node_environment
+from kemo_ros.nodes.leftovers import free_shared_memory
 from kemo_ros.nodes.options import Options
 from kemo_ros.nodes.run import METADATA, Run
 from kemo_ros.nodes.scratch import PARAMETERS
@@ -20,8 +25,6 @@ from kemo_ros.nodes.scratch import PARAMETERS
 # Long enough for real arms to park.
 SHUTDOWN_S = 40.0
 USER_ERROR = 2
-# The others hold what a new process could not get back: the arms' state, the scene, a file or the terminal.
-_RESTARTED = {"camera", "event_detector", "keyframe_memory", "policy", "controller", "supervisor"}
 _MAX_QUICK_CRASHES, _QUICK_S = 5, 30.0
 
 
@@ -33,7 +36,8 @@ class Graph:
     environment: dict[str, str]
     real: bool
     replay: bool
-    _crashes_s: dict[str, list[float]] = field(default_factory=dict)
+    id: str = ""
+    _crashes_s: dict[str, deque[float]] = field(default_factory=dict)
 
     @property
     def parameters_file(self) -> Path:
@@ -41,12 +45,11 @@ class Graph:
 
     def restarts(self, node: str, exit_code: int) -> bool:
         """Whether a node that has just ended is started again. One that keeps crashing is not."""
-        if self.replay or self.nodes[node] not in _RESTARTED or exit_code == USER_ERROR:
+        if self.replay or exit_code == USER_ERROR or (node == "reporter" and exit_code == 0):
             return False
-        crashes_s = self._crashes_s[node] = [
-            *self._crashes_s.get(node, ())[-_MAX_QUICK_CRASHES:],
-            time.monotonic(),
-        ]
+        free_shared_memory()
+        crashes_s = self._crashes_s.setdefault(node, deque(maxlen=_MAX_QUICK_CRASHES + 1))
+        crashes_s.append(time.monotonic())
         return len(crashes_s) <= _MAX_QUICK_CRASHES or crashes_s[-1] - crashes_s[0] > _QUICK_S
 
     def ends_with(self, node: str, exit_code: int) -> bool:
@@ -59,17 +62,26 @@ def open_graph(options: Options) -> Iterator[Graph]:
     """Check all that can be checked before a node starts, and hold the namespace while the graph runs."""
     run, namespace = Run(options), "/" + options.namespace.lstrip("/")
     _check(run)
-    with _claim(namespace), tempfile.TemporaryDirectory(prefix="kemo-") as scratch:
+    with ExitStack() as stack:
+        for node in run.own_nodes.keys() & {"supervisor", "policy"}:
+            refusal = f"a graph is already running in {namespace}; choose another namespace"
+            stack.enter_context(claim(f"{namespace}/{node}", refusal))
+        stack.callback(free_shared_memory)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="kemo-"))
         graph = Graph(
-            run.nodes,
+            run.own_nodes,
             namespace,
             Path(scratch),
             node_environment(options.network),
             run.real,
             run.mode == "replay",
+            "" if options.part == "gpu" else secrets.token_hex(4),  # which serves one graph after another
         )
         values = options.model_dump(mode="json", exclude_none=True)
         values |= {"instruction": run.instruction, "scratch": scratch, "launcher_pid": os.getpid()}
+        values |= {"clock_offset_ns": SteadyClock().offset_ns, "graph_id": graph.id}
+        if options.part != "all":
+            values["setup"] = digest(run.metadata.model, run.robot.joints, run.rate_hz, run.first_step(0))
         # All as quoted text: ROS would read an instruction such as 1e3 or yes as another type.
         document = {"/**": {"ros__parameters": {name: str(value) for name, value in values.items()}}}
         graph.parameters_file.write_text(yaml.safe_dump(document, default_style='"'))
@@ -83,6 +95,8 @@ def _check(run: Run) -> None:
 
     options = run.options
     parse_engine(options.engine)
+    if options.part != "all" and (options.server or not options.network):
+        raise KemoError("a graph on two computers needs the network option, and takes no server")
     if run.mode == "record" and not run.recording:
         raise KemoError("name the dataset to record into (out)")
     if run.mode != "replay" and not run.real:
@@ -113,15 +127,3 @@ def _check_video(path: Path, run: Run) -> None:
         raise KemoError("a video needs cameras")
     if path.is_dir() or (path.exists() and path.stat().st_size):
         raise FileError(path, "already exists; choose a new file")
-
-
-@contextmanager
-def _claim(namespace: str) -> Iterator[None]:
-    """Two graphs on the same topics would command each other's arms."""
-    # An abstract address reaches as far as loopback does, and vanishes with its process.
-    with socket.socket(socket.AF_UNIX) as claim:
-        try:
-            claim.bind(f"\0kemo_ros/{int(os.environ.get('ROS_DOMAIN_ID') or 0)}{namespace}"[:100])
-        except OSError as error:
-            raise KemoError(f"a graph is already running in {namespace}; choose another namespace") from error
-        yield

@@ -24,10 +24,11 @@ def _text(text: str) -> bytes:
 class JointWire:
     """Writes and reads the positions of `names`. Others' messages may hold them in any order, among more."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+    def __init__(self, names: Sequence[str], sender: str = "") -> None:
+        """A `sender` is written as the frame_id, and any other's messages are then refused."""
+        self._names, self._sender = names, sender
         count = struct.pack("<I", len(names))
-        middle = _text("") + count + b"".join(map(_text, names)) + count
+        middle = _text(sender) + count + b"".join(map(_text, names)) + count
         self._middle = middle + bytes(-len(middle) % 8)
 
     def write(self, stamp_ns: int, positions: np.ndarray) -> bytes:
@@ -41,6 +42,8 @@ class JointWire:
             positions = np.frombuffer(data, "<f8", len(self._names), _HEAD.size + len(self._middle))
         else:
             message = deserialize_message(data, JointState)
+            if self._sender not in ("", message.header.frame_id):
+                raise KemoError("it is not from this graph's controller")
             sec, nanosec = message.header.stamp.sec, message.header.stamp.nanosec
             positions = by_name(np.frombuffer(message.position), message.name, self._names)
         if not np.isfinite(positions).all():

@@ -57,12 +57,11 @@ class KeyframeFeed:
         self._newest: dict[bool, int] = {}  # of events, and of sampled steps
         node.subscribe_in_episode(topics.KEYFRAMES, self._offer)
 
-    def enter(self, episode: Episode, before: Episode) -> None:
+    def begin(self, episode: Episode) -> None:
         """Call once the memory has been emptied for it."""
-        if episode.id != before.id:
-            self._newest = {}
-            for keyframe in self._logged(episode.id) if episode.open else ():
-                self._offer(keyframe)
+        self._newest = {}
+        for keyframe in self._logged(episode.id) if episode.open else ():
+            self._offer(keyframe)
 
     def _offer(self, keyframe: msg.Keyframe) -> None:
         if keyframe.id > self._newest.get(keyframe.sampled, -1):

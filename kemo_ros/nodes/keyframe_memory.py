@@ -39,7 +39,7 @@ class KeyframeMemory(KemoNode):
             for keyframe in self._example(episode.index):
                 keyframe.write_to(self._writer)
             self._offered, self._rebuilding = 0, True  # the policy must never read half a memory
-            self._feed.enter(episode, before)
+            self._feed.begin(episode)
             self._rebuilding = False
             self._publish()
         self.settle(episode)

@@ -30,7 +30,7 @@ def launch(options: Options, progress: IO[str]) -> tuple[int, list[dict[str, Any
     with (
         closing(Template(progress)) as template,
         open_graph(options) as graph,
-        _keys(graph.real) as keys,
+        _keys(graph.real and "reporter" in graph.nodes) as keys,
     ):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda number, _: signals.append(number))

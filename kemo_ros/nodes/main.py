@@ -41,7 +41,8 @@ def main(executable: str) -> int:
         if node:
             node.destroy_node()
         rclpy.shutdown()
-    return 0
+    # The reporter's 0 ends the graph and parks the arms, which killing one node must not do.
+    return 128 + signal.SIGTERM if received == [signal.SIGTERM] else 0
 
 
 if __name__ == "__main__":

@@ -72,9 +72,15 @@ class Options(Settings):
         "kemo", pattern=r"^/?[A-Za-z]\w*(/[A-Za-z]\w*)*$", description="ROS namespace (default: kemo)"
     )
     network: bool = Field(False, description="let ROS traffic leave this computer, unauthenticated")
+    part: Literal["all", "robot", "gpu"] = Field(
+        "all", description="span two computers: robot on the one with the arms, gpu on the other"
+    )
     # Set by a launcher, never by users.
     scratch: _Path = None
     launcher_pid: int | None = None
+    clock_offset_ns: int | None = None
+    graph_id: str = ""
+    setup: str = ""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -101,6 +107,7 @@ NAMES: dict[Mode, tuple[str, ...]] = {
         "video",
         "stages",
         "report",
+        "part",
         *_SHARED,
     ),
     "record": (*_ROBOT, "home_between", *_SHARED),

@@ -14,7 +14,7 @@ from kemo_ros import msg
 from kemo_ros.control.chunk import Chunk
 from kemo_ros.control.clock import ordinary_priority
 from kemo_ros.control.episode import Episode, Phase
-from kemo_ros.control.planner import Planner, Request, following_tolerance
+from kemo_ros.control.planner import NOT_FINITE, Planner, Request, following_tolerance
 from kemo_ros.errors import KemoError
 from kemo_ros.events.pictures import Images
 from kemo_ros.memory.method import Recall
@@ -22,6 +22,7 @@ from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.convert import keyframe_msg, keyframe_of, memory_msg, packed, recall_of, time_msg
 from kemo_ros.nodes.keyframe_log import KeyframeFeed, KeyframePublisher
+from kemo_ros.nodes.passing import Passing
 from kemo_ros.nodes.streams import Steps
 from kemo_ros.runtime.keyframes import Keyframe, heard
 from kemo_ros.runtime.local import LocalPolicy
@@ -69,6 +70,7 @@ class PolicyNode(KemoNode):
         self._offered = 0
         self._remembered: tuple[tuple[int, ...], int] | None = None  # as last published
         self._inference_ms, self._told = 0.0, set[str]()
+        self._flaw, self._offered_to_memory = Passing(), 0
         self._method = run.memory.method()
         self._example = (lambda _: ()) if run.memory_node else run.load_examples()
         self._heard = KeyframePublisher(self) if self._method.kinds() else None
@@ -98,11 +100,12 @@ class PolicyNode(KemoNode):
         run = self.run
         if episode.id != before.id:
             self._recall, self._rng = None, np.random.default_rng([self.options.seed, episode.index])
+            self._offered_to_memory = 0
             self._ready = not (
                 run.memory_node or self._method.wants_step(run.first_step(episode.index), run.rate_hz)
             )
             if not run.memory_node:
-                self._feed.enter(episode, before)
+                self._feed.begin(episode)
             self._work.set()
         if (episode.id, episode.phase, episode.teleop) != (before.id, before.phase, before.teleop):
             with self._planning:
@@ -113,7 +116,8 @@ class PolicyNode(KemoNode):
 
     def problem(self) -> str:
         silent = isinstance(self._policy, RemotePolicy) and self._policy.overdue
-        return self._steps.problem() or ("the server has gone silent" if silent else self._trouble)
+        trouble = "the server has gone silent" if silent else self._trouble
+        return self._steps.problem() or trouble or str(self._flaw)
 
     def is_fault(self) -> bool:
         return True
@@ -124,7 +128,8 @@ class PolicyNode(KemoNode):
         return {"inference_ms": round(self._inference_ms, 1), "engine": self._engine, **chunking}
 
     def _on_memory(self, memory: msg.Memory) -> None:
-        if memory.model == self.run.metadata.model:
+        if memory.model == self.run.metadata.model and memory.offered >= self._offered_to_memory:
+            self._offered_to_memory = memory.offered  # a late message holds less
             self._recall, self._ready = recall_of(memory), True
             self.settle(self.episode)
 
@@ -177,12 +182,13 @@ class PolicyNode(KemoNode):
         self.stopping.wait(_RETRY_S)
 
     def _remember(self) -> None:
-        episode_id, index = (episode := self.episode).id, episode.index
+        episode = self.episode  # read once, as another thread replaces it
+        episode_id = episode.id
         if episode_id != self._begun_id:
             self._policy.begin()
             self._listener = self._method.listener(self.run.rate_hz)
             with ordinary_priority():
-                for keyframe in self._example(index):
+                for keyframe in self._example(episode.index):
                     self._policy.add(keyframe)
             self._begun_id, self._offered, self._remembered = episode_id, 0, None
         while self._keyframes and self._keyframes[0][0] <= episode_id:
@@ -211,6 +217,8 @@ class PolicyNode(KemoNode):
         elif dropped:
             self.counts["dropped_plans"] += 1
             self._tell_once(f"dropped a plan that {dropped}")
+            if dropped == NOT_FINITE:
+                self._flaw.note(f"the model's plan {dropped}")
         if not overlapping:
             self._tell_once("inference is too slow to overlap with motion, so the arms stop for each plan")
         if self._heard:
@@ -221,7 +229,8 @@ class PolicyNode(KemoNode):
 
     def _next_step(self, episode: Episode) -> int:
         """The first whose command has not been sent. Real cameras deliver steps well after their time."""
-        by_clock = (time.time_ns() - episode.start_ns) / NS_PER_S * self.run.rate_hz if self.run.real else 0
+        now_ns = (self._steps if self.options.part == "gpu" else self.clock).now_ns()
+        by_clock = (now_ns - episode.start_ns) / NS_PER_S * self.run.rate_hz if self.run.real else 0
         return max(self._newest_step + 1, math.ceil(by_clock))
 
     def _publish(self, episode: Episode, chunk: Chunk, plan: Plan) -> None:

@@ -40,13 +40,16 @@ class Recorder(KemoNode):
         self.spawn(self._close_takes, urgent=False)
 
     def enter(self, episode: Episode, before: Episode) -> None:
-        if episode.open and not self._take:
+        if episode.open and not (self._take or self.lost):
             self._take = self._recording.begin(episode.instruction)
         self._steps.enter(episode, before)
         if episode.verdict and self._take:
             self._ended.put((episode, self._take))
             self._take = self._trouble = None
         self._settle_if_saved()
+
+    def loses(self, episode: Episode) -> bool:
+        return bool(episode.start_ns) and episode.verdict != Verdict.DROP
 
     def problem(self) -> str:
         return str(self._failure or self._trouble or self._steps.problem())

@@ -16,7 +16,7 @@ from kemo_ros.nodes.account import Account
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.keys import SCORING, SCORING_HELP, Keys, key_help
 from kemo_ros.nodes.scoring import Scoring
-from kemo_ros.nodes.scratch import add_result
+from kemo_ros.nodes.scratch import add_result, read_note, write_note
 from kemo_ros.serving.stock import stock_names
 
 # Shorter problems, such as a node that is still starting, are not worth a line.
@@ -30,14 +30,14 @@ class Reporter(KemoNode):
         self._outcome = msg.TaskStatus()
         self._stages = 0
         self._scoring = self.resources.enter_context(Scoring(self.run))
-        self._closed_id = 0  # the last episode summed up
+        self._closed_id = read_note(self.options, "reporter").get("closed_id", 0)  # last summed up
         self._problem, self._problem_since_s, self._told = "", 0.0, ""
         self.subscribe_in_episode(topics.EVENTS, self._on_event)
         self.subscribe_in_episode(topics.TASK, self._on_task)
         kept = {"saliency": topics.SALIENCY, "control": topics.CONTROL, "saved": topics.SAVED}
         for name, topic in (kept | ({"memory": topics.MEMORY} if self.run.mode == "replay" else {})).items():
             self.subscribe_in_episode(topic, functools.partial(self._keep, name))
-        self.create_timer(HEARTBEAT_S, self._tell_problem)
+        self.every(HEARTBEAT_S, self._tell_problem)
         for line in self._introduction():
             print(line)
         if self.run.real and os.isatty(0):
@@ -72,14 +72,17 @@ class Reporter(KemoNode):
             lines.append(f"speed: {run.speed:.0%} of the limits{why}")
         return [*lines, *[f"recording into {run.options.out}"] * run.recording]
 
-    def on_episode(self, message: msg.Episode) -> None:
+    def take_episode(self, message: msg.Episode) -> None:
         self._outcome = self._scoring.status() or message.task
-        super().on_episode(message)
+        super().take_episode(message)
         self._tell_problem()
 
     def enter(self, episode: Episode, before: Episode) -> None:
         if episode.id != before.id:
-            self._account, self._stages = Account(self.run, episode.index), 0
+            rejoined = self.restarted and not before.id
+            self._account, self._stages = Account(self.run, episode.index, rejoined), 0
+            if rejoined and episode.open and self.options.stages:
+                print("this episode's score was lost in a restart: mark its stages again")
         self._scoring.enter(episode, before)
         if line := self._describe(episode, before):
             print(line)
@@ -150,6 +153,7 @@ class Reporter(KemoNode):
             if kept and not account.complete(self._outcome):
                 return
             self._closed_id = episode.id
+            write_note(self.options, "reporter", {"closed_id": episode.id})
             if not self.run.real:
                 self._on_task(self._outcome)
             print(account.line(self._outcome) if kept else f"{account.title}: discarded")
@@ -167,7 +171,7 @@ class Reporter(KemoNode):
         print(key_help(self.run.recording, self.run.rules.can_take_over))
         if self.options.stages:
             print(SCORING_HELP)
-        self.create_timer(_KEY_POLL_S, self._read_keys)
+        self.every(_KEY_POLL_S, self._read_keys)
 
     def _read_keys(self) -> None:
         if select.select([0], [], [], 0)[0]:

@@ -12,12 +12,14 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from kemo_ros.devices.interfaces import DeviceError, Follower, Reading
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.nodes.base import KemoNode
+from kemo_ros.nodes.claim import claim
 from kemo_ros.nodes.convert import packed
 from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.topics import Topic
 from kemo_ros.wiring.ros2_control import Ros2ControlWiring
 
-_FIRST_STATE_S = 10.0
+_FIRST_STATE_S, _LOOK_EVERY_S = 10.0, 0.5
+_UNKNOWN = "_UNKNOWN_"  # in the name of a node that has not introduced itself yet
 # A trajectory point is due this much later, so that their controller is always between two.
 _LEAD_NS = 20_000_000
 
@@ -42,10 +44,19 @@ class Ros2ControlFollower(Follower):
         name, message_type = (
             ("commands", Float64MultiArray) if forward else ("joint_trajectory", JointTrajectory)
         )
+        self._node, self._topic, self._looked_s = (
+            node,
+            node.resolve_topic_name(f"{wiring.controller}/{name}"),
+            0.0,
+        )
+        node.resources.enter_context(claim(self._topic, f"another graph already commands {self._topic}"))
         self._commands = node.publisher(Topic(f"{wiring.controller}/{name}", message_type, 1))
         node.subscribe(Topic(wiring.state_topic, JointState, 10, reliable=False), self._on_state)
 
     def read(self) -> Reading:
+        if time.monotonic() - self._looked_s > _LOOK_EVERY_S:
+            self._refuse_rivals()
+            self._looked_s = time.monotonic()
         if self._reading.stamp_ns and self._commands.get_subscription_count():
             self._deadline_s = max(self._deadline_s, time.monotonic() + 1.0)
             return self._reading
@@ -71,6 +82,16 @@ class Ros2ControlFollower(Follower):
 
     def close(self) -> None:
         pass
+
+    def _refuse_rivals(self) -> None:
+        """One with our own name is a predecessor that crashed, and has not been missed yet."""
+        for rival in self._node.get_publishers_info_by_topic(self._topic):
+            name = f"{rival.node_namespace.rstrip('/')}/{rival.node_name}"
+            if name != self._node.get_fully_qualified_name() and _UNKNOWN not in name:
+                cause = f"{name} also publishes on {self._topic}"
+                raise DeviceError(
+                    f"follower {self._wiring.name}", cause, "end it, as arms take one commander"
+                )
 
     def _on_state(self, data: bytes) -> None:
         try:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 METADATA = "metadata.json"  # in the scratch folder
 # With no model: DINOv2's size, and thumbnails that VGA divides into cheaply.
 _IMAGE_PX = {"replay": 224, "record": 160}
+# They share the log of keyframes, so they stay together.
+_GPU_PART = ("event_detector", "keyframe_memory", "policy")
 
 
 class Run:
@@ -189,6 +191,16 @@ class Run:
         return cameras | {name: name for name in names}
 
     @property
+    def own_nodes(self) -> dict[str, str]:
+        """Those of this computer."""
+        part = self.options.part
+        return {
+            name: executable
+            for name, executable in self.nodes.items()
+            if part in ("all", "gpu" if name in _GPU_PART else "robot")
+        }
+
+    @property
     def rules(self) -> Rules:
         options, replay = self.options, self.mode == "replay"
         return Rules(
@@ -225,6 +237,8 @@ class Run:
     def speed(self) -> float:
         from kemo_ros.control.first_run import FIRST_RUN_SPEED
 
+        if self.options.part == "gpu":  # the marker, like the controller, is on the other computer
+            return self.options.speed or 1.0
         # A stock server does not say which model it runs, so it is never known to have been tried.
         untried = self.real and self.mode == "rollout" and (self.stock or not self.first_run_marker.exists())
         return self.options.speed or (FIRST_RUN_SPEED if untried else 1.0)

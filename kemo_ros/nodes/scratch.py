@@ -10,7 +10,6 @@ from kemo_ros.nodes.options import Options
 PARAMETERS = "parameters.yaml"
 _ERROR = "error"
 _RESULTS = "results.jsonl"
-_SUPERVISION = "supervision.json"
 
 
 def claim_error(options: Options) -> bool:
@@ -37,16 +36,16 @@ def has_failed(options: Options) -> bool:
     return bool(options.scratch and (options.scratch / _ERROR).exists())
 
 
-def write_supervision(options: Options, saved: dict[str, Any]) -> None:
-    """It has only a process to outlive, so a stop does not wait for the disk; nor fail with it."""
+def write_note(options: Options, node: str, saved: dict[str, Any]) -> None:
+    """For its successor. It need only outlive a process, so it neither waits nor fails with the disk."""
     if options.scratch:
         with suppress(OSError):
-            (draft := options.scratch / f"{_SUPERVISION}.draft").write_text(json.dumps(saved))
-            draft.replace(options.scratch / _SUPERVISION)
+            (draft := options.scratch / f"{node}.draft").write_text(json.dumps(saved))
+            draft.replace(draft.with_suffix(".json"))
 
 
-def read_supervision(options: Options) -> dict[str, Any]:
-    path = options.scratch and options.scratch / _SUPERVISION
+def read_note(options: Options, node: str) -> dict[str, Any]:
+    path = options.scratch and options.scratch / f"{node}.json"
     return json.loads(path.read_text()) if path and path.exists() else {}
 
 

@@ -17,7 +17,7 @@ from kemo_ros.nodes.base import KemoNode
 from kemo_ros.nodes.convert import image_array, image_msg, time_ns
 from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.topics import Topic
-from kemo_ros.step import COMMANDS, JOINTS, Step, StepSampler
+from kemo_ros.step import COMMANDS, JOINTS, NS_PER_S, Step, StepSampler
 
 _Reader = Callable[[Any], tuple[int, np.ndarray]]
 
@@ -33,6 +33,8 @@ class FramePublisher:
         self._policy = node.publisher(topics.image_policy(camera))
 
     def publish(self, stamp_ns: int, image: np.ndarray) -> None:
+        if stamp_ns <= 0:  # taken before the clock was set
+            return
         if self._policy.get_subscription_count():
             self._policy.publish(image_msg(stamp_ns, self._camera, fit_square(image, self._size_px)))
         if self._raw.get_subscription_count():
@@ -59,9 +61,10 @@ class Steps:
         streams |= {camera: (image_topic(camera), _read_image) for camera in cameras}
         # The controller is silent until something is to move, so its silence is no problem.
         self._heard_s = {topic.name: -math.inf for topic, _ in streams.values()}
+        self._newest_joints = (0, 0.0)
         self._refusals: dict[str, str] = {}
         if commands:
-            streams[COMMANDS] = (topics.JOINT_COMMANDS, joints)
+            streams[COMMANDS] = (topics.JOINT_COMMANDS, JointWire(joint_names, node.options.graph_id).read)
         self._sampler = StepSampler(list(streams), node.run.rate_hz)
         for name, (topic, read) in streams.items():
             node.subscribe(topic, functools.partial(self._on_message, name, topic.name, read))
@@ -71,6 +74,11 @@ class Steps:
             self._sampler.stop()
         elif (episode.id, episode.start_ns) != (before.id, before.start_ns):
             self._emit(self._sampler.start(episode.start_ns, rejoining=not before.id))
+
+    def now_ns(self) -> int:
+        """The time by the joints' stamps, for a computer with another clock."""
+        stamp_ns, heard_s = self._newest_joints
+        return stamp_ns + round((time.monotonic() - heard_s) * NS_PER_S)
 
     def problem(self) -> str:
         for topic, heard_s in self._heard_s.items():
@@ -85,6 +93,8 @@ class Steps:
             self._refusals[topic] = f"refused {topic}: {error}"
             return
         self._refusals.pop(topic, None)
+        if name == JOINTS and stamp_ns > self._newest_joints[0]:
+            self._newest_joints = (stamp_ns, time.monotonic())
         if topic in self._heard_s:
             before_s, self._heard_s[topic] = self._heard_s[topic], time.monotonic()
             if before_s == -math.inf:

@@ -15,14 +15,14 @@ from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.convert import episode_msg, time_ns
-from kemo_ros.nodes.scratch import read_supervision, write_supervision
+from kemo_ros.nodes.scratch import read_note, write_note
 
 
 class Supervisor(KemoNode):
     def configure(self) -> None:
         # Ids rise across restarts too, so no message from an earlier episode is taken for this one's.
-        self._state = Supervision(self.run.rules, first_id=time.time_ns() // 1_000_000)
-        self._published, self._saved = self.episode, read_supervision(self.options)
+        self._state = Supervision(self.run.rules, first_id=self.clock.now_ns() // 1_000_000)
+        self._published, self._saved = self.episode, read_note(self.options, "supervisor")
         self.priority = 15 * self.run.real  # a stop must not wait for a busy computer
         self._task = msg.TaskStatus()
         self._episodes = self.publisher(topics.EPISODE)
@@ -38,13 +38,28 @@ class Supervisor(KemoNode):
                 Trigger, name, functools.partial(self._on_request, getattr(self._state, name))
             )
         alive = self.publisher(topics.SUPERVISOR_ALIVE)
-        self.create_timer(HEARTBEAT_S, lambda: alive.publish(Empty()))
-        self.create_timer(HEARTBEAT_S, self._update)
+        self.every(HEARTBEAT_S, lambda: alive.publish(Empty()))
+        self.every(HEARTBEAT_S, self._update)
         self._update()
+
+    def on_episode(self, message: msg.Episode) -> None:
+        """Of two graphs that meet over the network, the newcomer gives way."""
+        own = self._state.episode
+        if not self.is_ours(message) and message.id < own.id and not (own.index or own.start_ns):
+            where = f"in {self.get_namespace()}, on another computer"
+            self.fail(KemoError(f"a graph is already running {where}; choose another namespace"))
+        super().on_episode(message)
+
+    def diagnosis(self) -> str:
+        return self._state.episode.problem
 
     def _on_status(self, status: msg.NodeStatus) -> None:
         newest_frame_ns = time_ns(status.newest_frame)
-        beat = Heartbeat(status.revision, status.problem, status.fault, newest_frame_ns, time.monotonic())
+        if status.setup != self.options.setup:
+            status.problem, status.fault = "was started with another robot, model or example", True
+        beat = Heartbeat(
+            status.revision, status.problem, status.fault, newest_frame_ns, time.monotonic(), status.lost_id
+        )
         if self._state.hear(status.node, beat):
             self._update()
 
@@ -74,11 +89,13 @@ class Supervisor(KemoNode):
         state.update(time.monotonic())
         if (saved := state.saved()) != self._saved:  # first, so that no node is ever ahead of the file
             self._saved = saved
-            write_supervision(self.options, saved)
+            write_note(self.options, "supervisor", saved)
         if (episode := state.episode) != self._published:
             self._published = episode
             over = episode.verdict and self._task.episode_id == episode.id
-            self._episodes.publish(episode_msg(episode, self._task if over else msg.TaskStatus()))
+            self._episodes.publish(
+                episode_msg(episode, self._task if over else msg.TaskStatus(), self.options.graph_id)
+            )
 
 
 NODE = Supervisor

@@ -1,5 +1,7 @@
 """Films the run for people to watch."""
 
+import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,12 +16,17 @@ from kemo_ros.nodes.convert import image_array
 from kemo_ros.nodes.streams import Steps
 from kemo_ros.step import Step
 
+_log = logging.getLogger(__name__)
+
 
 class Video(KemoNode):
     def configure(self) -> None:
         run, path = self.run, self.options.video
         if not path:
             raise FileError("video", "name the file to write")
+        if self.restarted:  # the first file is left as the crash left it
+            path = path.with_stem(f"{path.stem}-{os.getpid()}")
+            _log.warning("filming goes on in %s", path)
         self._path, self._film = path, Film(run.cameras)
         with self._writing():
             path.parent.mkdir(parents=True, exist_ok=True)

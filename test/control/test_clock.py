@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kemo_ros.control.clock import ordinary_priority, take_real_time_priority, ticks
+from kemo_ros.control.clock import SteadyClock, ordinary_priority, take_real_time_priority, ticks
 
 
 def test_ticks_come_ahead_of_their_deadlines_and_a_stall_is_not_made_up(monkeypatch):
@@ -33,3 +33,15 @@ def test_a_long_computation_gives_up_real_time_priority_and_takes_it_back():
     if not seen[0]:
         pytest.skip("real-time priority is not allowed here")
     assert seen == (5, 0, 5)
+
+
+@pytest.mark.parametrize("step_s", [-3600, -2, 0, 2, 3600])
+def test_setting_the_computers_clock_shifts_no_stamp(monkeypatch, step_s):
+    monkeypatch.setattr(time, "monotonic", lambda: 10.0)
+    monkeypatch.setattr(time, "time_ns", lambda: 10**18)
+    clock = SteadyClock()
+    monkeypatch.setattr(time, "time_ns", lambda: 10**18 + step_s * 10**9)
+    assert clock.now_ns() == 10**18
+    assert clock.of_wall(time.time_ns() - 5) == 10**18 - 5
+    if step_s:  # a reading from before the step must not pass for a fresh one
+        assert clock.of_wall(10**18) < 10**18 - 10**9

@@ -191,3 +191,22 @@ def test_a_gap_in_the_readings_neither_jerks_the_arms_nor_loosens_the_grip(rollo
     rollout.run(RUNNING, 0.3)
     rollout.reading, rollout.arms = True, shifted(-0.05) - 0.5 * np.eye(14)[GRIPPER]
     np.testing.assert_allclose(rollout.run(RUNNING, 0.1)[0, [0, GRIPPER]], [HOME[0] - 0.05, 0.3], atol=1e-3)
+
+
+def test_a_controller_that_was_frozen_does_not_carry_on_moving(rollout):
+    rollout.run(RUNNING, 0.1)
+    rollout.plan(shifted(2))
+    held = rollout.run(RUNNING, 0.2)[-1]
+    rollout.now_s += 0.3
+    assert (rollout.run(RUNNING, 0.3) == held).all()
+
+
+def test_a_late_reading_does_not_interrupt_the_motion(rollout):
+    rollout.run(RUNNING, 0.1)
+    rollout.plan(shifted(1))
+    rollout.run(RUNNING, 0.1)
+    rollout.pilot.observe_joints(time.time_ns() - 10**9, HOME)
+    rollout.reading = False
+    rollout.run(RUNNING, DT_S)
+    rollout.reading = True
+    assert rollout.run(RUNNING, 0.6)[-1, 0] == pytest.approx(HOME[0] + 1, abs=1e-3)

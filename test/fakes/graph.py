@@ -1,5 +1,6 @@
 """Runs a `kemo` command as a user would, and watches its topics from a node of our own."""
 
+import itertools
 import json
 import os
 import pty
@@ -48,10 +49,13 @@ class Probe(ExitStack):
         while not self._ended.is_set():
             self._executor.spin_once(0.05)
 
-    def listen(self, topic):
-        """A list that fills with the topic's messages."""
-        messages = []
-        self.node.create_subscription(topic.type, topic.name, lambda m: messages.append(m), topic.qos)  # noqa: PLW0108
+    def on(self, topic, callback):
+        self.node.create_subscription(topic.type, topic.name, lambda m: callback(m), topic.qos)  # noqa: PLW0108
+
+    def listen(self, topic, every=1):
+        """A list that fills with the topic's messages, or with one in `every`."""
+        messages, counter = [], itertools.count()
+        self.on(topic, lambda message: next(counter) % every or messages.append(message))
         return messages
 
     def publisher(self, topic):
@@ -64,7 +68,8 @@ class Graph(Probe):
     def __init__(self, *arguments, environment=None, terminal=False):
         self.namespace = f"test_{secrets.token_hex(4)}"
         super().__init__(self.namespace)
-        self._episodes = self.listen(topics.EPISODE)
+        self.episode = None
+        self.on(topics.EPISODE, self._take_episode)
         self._clients = {name: self.node.create_client(Trigger, name) for name in topics.SERVICES}
         folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._out, self._err = folder / "out", folder / "err"
@@ -86,9 +91,9 @@ class Graph(Probe):
     def log(self):
         return self._err.read_text()
 
-    @property
-    def episode(self):
-        return self._episodes[-1] if self._episodes else None
+    def _take_episode(self, episode):
+        if not self.episode or episode.revision >= self.episode.revision:  # a test may send old ones again
+            self.episode = episode
 
     def until(self, condition, timeout_s=PATIENCE_S):
         deadline_s = time.monotonic() + timeout_s
@@ -105,9 +110,13 @@ class Graph(Probe):
     def call(self, service):
         client = self._clients[service]
         self.until(client.service_is_ready)
-        answer = client.call_async(Trigger.Request())
+        answer = self.ask(service)
         self.until(answer.done)
         return answer.result()
+
+    def ask(self, service):
+        """Without waiting: a supervisor that has just been killed never answers."""
+        return self._clients[service].call_async(Trigger.Request())
 
     def insist(self, service):
         """Ask until it is granted, as a user would while the graph starts."""
@@ -142,4 +151,8 @@ class Graph(Probe):
 
     def _end(self):
         self.process.send_signal(signal.SIGINT)
-        self.process.wait(PATIENCE_S)
+        try:
+            self.process.wait(PATIENCE_S)
+        finally:
+            for pid in self.nodes().values():  # only after a failure, which they must not outlast
+                os.kill(pid, signal.SIGKILL)

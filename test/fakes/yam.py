@@ -20,6 +20,8 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from fakes.camera_rig import CameraRig, plain
+from fakes.models import model_for
 from fakes.yam_site.yam_bench import ARM, open_arm
 
 from kemo_ros.devices.drivers import calibration_path, driver, open_device
@@ -106,3 +108,15 @@ class YamRig(contextlib.AbstractContextManager):
             with contextlib.suppress(DeviceError, ProcessLookupError):
                 if state := observe(channel, channel):
                     os.kill(state["pid"], signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def yam_rollout(folder):
+    """A rig with `cameras`, and the `arguments` and `environment` of a rollout on it."""
+    cameras = CameraRig(folder / "cameras")
+    entries = [cameras.add(name, "uvc", plain()) for name in Robot.load().camera_names]
+    with YamRig(folder, cameras=entries, control_rate_hz=60) as rig:
+        rig.cameras = cameras
+        rig.environment = cameras.environment() | {"XDG_CACHE_HOME": str(folder / "cache")}
+        rig.arguments = ("rollout", "--robot", rig.robot_file, "--model", model_for("yam", folder / "model"))
+        yield rig

@@ -6,10 +6,9 @@ import time
 import numpy as np
 import pytest
 import yaml
-from fakes.camera_rig import CameraRig, plain
 from fakes.graph import Graph, topics
 from fakes.models import model_for
-from fakes.yam import YamRig, powered
+from fakes.yam import powered, yam_rollout
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
@@ -22,17 +21,7 @@ from kemo_ros.robot import SIM_ROBOT, Robot
 
 @pytest.fixture
 def yam(tmp_path):
-    cameras = CameraRig(tmp_path / "cameras")
-    entries = [cameras.add(name, "uvc", plain()) for name in Robot.load().camera_names]
-    with YamRig(tmp_path, cameras=entries, control_rate_hz=60) as rig:
-        rig.environment = cameras.environment() | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-        rig.arguments = (
-            "rollout",
-            "--robot",
-            rig.robot_file,
-            "--model",
-            model_for("yam", tmp_path / "model"),
-        )
+    with yam_rollout(tmp_path) as rig:
         yield rig
 
 
@@ -154,6 +143,12 @@ def test_a_ros2_control_robot_and_a_ros_camera_are_driven_through_their_own_topi
         assert not trajectories
         graph.insist("home")
         graph.until(lambda: abs(state["left_joint1"] - Robot.load().home[0]) < 1e-3)
+
+        with Graph("rollout", "--robot", tmp_path / "rig.yaml", "--model", model) as second:
+            second.finish(exit_code=2)
+            assert f"another graph already commands {root}/arms/joint_trajectory" in second.log
+        graph.publisher(Topic(f"{root}/hands/commands", Float64MultiArray, 1))
+        graph.until(lambda: f"/probe also publishes on {root}/hands/commands" in graph.episode.problem)
         graph.interrupt()
 
     np.testing.assert_allclose(ours[0].position[6::7], [0.75, 0.0], atol=1e-9)
