@@ -5,6 +5,7 @@ Repeat the command to resume it. See docs/evaluation.md.
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--width", type=count, default=256, help="of the policy's hidden layers")
     add("--base-steps", type=count, default=50_000, help="for the policy without memory that all start from")
-    add("--steps", type=count, default=12_000, help="for each method")
+    add("--steps", type=count, default=12_000, help="for each method; half for imprint")
     add("--batch-size", type=count, default=128)
     add(
         "--method", nargs="+", choices=(*METHODS, *ABLATIONS), default=[*METHODS, *ABLATIONS], help="to train"
@@ -61,7 +62,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--episodes", type=count, default=50, help="scenes for each cell")
     add("--ablation-task", nargs="+", default=["cover-blocks", "box-refill"], help="to score ablations on")
     add("--disturbed-task", nargs="+", default=["paper"], help="to score disturbances on")
-    add("--disturbed-episodes", type=count, default=20, help="scenes for each disturbed cell")
+    add("--disturbed-episodes", type=count, default=12, help="scenes for each disturbed cell")
     add("--validation", action="store_true", help="score on the scenes that are meant for tuning")
     add("--workers", type=count, default=usable_cores(), help="cores to use")
     return parser.parse_args()
@@ -84,9 +85,10 @@ class Comparison:
             _write(config := self._out / "base.yaml", _BASE.format(width=args.width))
             self._train("base", config, args.base_steps, args.workers, "--encoder", self._out / "encoder")
             with ThreadPoolExecutor(args.workers) as pool:
-                budget = (args.steps, max(1, args.workers // len(args.method)), "--base", self._model("base"))
+                start = (max(1, args.workers // len(args.method)), "--base", self._model("base"))
                 jobs = [
-                    pool.submit(self._train, name, PRESETS / f"{name}.yaml", *budget) for name in args.method
+                    pool.submit(self._train, name, PRESETS / f"{name}.yaml", self._steps(name), *start)
+                    for name in args.method
                 ]
                 try:
                     for job in jobs:
@@ -95,6 +97,10 @@ class Comparison:
                     pool.shutdown(cancel_futures=True)
             if not args.no_scores:
                 self._evaluate()
+
+    def _steps(self, name: str) -> int:
+        """A step of IMPRINT's runs whole episodes, and costs twice any other's."""
+        return math.ceil(self._args.steps / 2) if name == "imprint" else self._args.steps
 
     def _check_budget(self) -> None:
         file = self._out / "budget.json"

@@ -43,9 +43,10 @@ def test_every_method_gets_the_same_data_start_and_budget(compare):
     code, commands = compare("--demos", "60")
     assert code == 0
     base, *methods = (args for name, args in commands if name == "train")
-    assert {(args.base, args.steps, args.batch_size, args.episodes, *args.task) for args in methods} == {
-        (base.out, methods[0].steps, base.batch_size, 60, *base.task)
+    assert {(args.base, args.batch_size, args.episodes, *args.task) for args in methods} == {
+        (base.out, base.batch_size, 60, *base.task)
     }
+    assert {args.out.name: args.steps for args in methods if args.steps != 12_000} == {"imprint": 6000}
     presets = [TrainingConfig.read(args.config) for args in methods]
     assert len({repr(preset.memory) for preset in presets}) == 11
     assert (
