@@ -36,7 +36,10 @@ def hosts():
 
 @contextmanager
 def rollout(host, log, *flags):
-    command = inside(host, KEMO, "rollout", "--network", "--json", *flags)
+    # Our own probe has chosen the loopback profile, and a user's choice would be respected.
+    command = inside(
+        host, "env", "-u", "FASTRTPS_DEFAULT_PROFILES_FILE", KEMO, "rollout", "--network", "--json", *flags
+    )
     with log.open("w") as file, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=file) as process:
         try:
             yield process
