@@ -40,6 +40,7 @@ class Probe(ExitStack):
         self.callback(self.node.destroy_node)
         self._executor, self._ended = EventsExecutor(context=context), threading.Event()
         self._executor.add_node(self.node)
+        self.callback(self._executor.shutdown)  # or it keeps the node, and so a DDS participant, for good
         thread = threading.Thread(target=self._spin)
         thread.start()
         self.callback(thread.join)
