@@ -1,5 +1,6 @@
 # A node's heartbeat.
 string node
+uint32 pid
 uint32 revision                       # the newest Episode revision that it has finished acting on
 string problem                        # blocks a start; empty when ready
 bool fault                            # the problem also stops the arms

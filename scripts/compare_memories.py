@@ -99,7 +99,7 @@ class Comparison:
                 self._evaluate()
 
     def _steps(self, name: str) -> int:
-        """A step of IMPRINT's runs whole episodes, and costs twice any other's."""
+        """A step of IMPRINT's runs whole episodes, and costs about three of any other's."""
         return math.ceil(self._args.steps / 2) if name == "imprint" else self._args.steps
 
     def _check_budget(self) -> None:

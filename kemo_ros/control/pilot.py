@@ -97,6 +97,8 @@ class Pilot:
     def settled(self) -> bool:
         """Whether the move that the episode asks for, if it has an end, is over."""
         controller, episode = self._controller, self._episode
+        if self._robot.simulated and episode.verdict:  # its clock may have stopped with the arms in motion
+            return True
         if episode.phase == Phase.HOMING:
             return bool(controller and controller.arrived)
         if episode.teleop and episode.phase == Phase.WAITING:
@@ -134,7 +136,8 @@ class Pilot:
             return None
         self._steer(controller, fresh)
         # Unread arms may not have followed, and idle ones may have been moved: start afresh from a reading.
-        moved = not self._episode.moving and (np.abs(controller.command - joints) > self._sag).any()
+        touchable = not (self._episode.moving or self._robot.simulated)
+        moved = touchable and (np.abs(controller.command - joints) > self._sag).any()
         if controller.still and (moved or not fresh):
             self._controller, self._last_command = None, controller.command
             return None

@@ -12,6 +12,7 @@ from kemo_ros.step import NS_PER_S
 
 # So that every node has an episode's last step before it hears of the end.
 _OVERRUN_S = 0.1
+_SILENT = "has gone silent"
 
 
 @dataclass(frozen=True)
@@ -141,12 +142,14 @@ class Supervision:
         frozen, self._updated_s = now_s - self._updated_s > self._rules.silence_s, now_s
         for node, beat in self._beats.items():
             if now_s - beat.heard_s > self._rules.silence_s:
-                self._beats[node] = dataclasses.replace(beat, problem="has gone silent", fault=True)
+                self._beats[node] = dataclasses.replace(beat, problem=_SILENT, fault=True)
         fault = "the supervisor was frozen" if frozen else self._problem(faults_only=True)
         if self.episode.moving and fault:
             self._start_wanted = self._rules.unattended
             self._halt()
             self._stop_cause = fault
+        if self._stop_cause and not frozen and fault.endswith(_SILENT):
+            self._stop_cause = fault  # those that read a node miss it sooner than we do
         self._drop_if_lost()
         age_s = (self._newest_frame_ns() - self.episode.start_ns) / NS_PER_S
         if self.episode.phase == Phase.RUNNING and age_s >= (self._rules.seconds or math.inf) + _OVERRUN_S:

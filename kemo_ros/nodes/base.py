@@ -28,8 +28,14 @@ from kemo_ros.nodes.topics import Topic
 
 HEARTBEAT_S = 0.2
 _DIAGNOSTICS_S = 1.0
+_NEWLY_RESTARTED_S = 5.0
 _ROS_PARAMETERS = {"use_sim_time", "start_type_description_service"}
 _log = logging.getLogger(__name__)
+
+
+def without_digits(problem: str) -> str:
+    """Figures in a problem change all the time; that is no news."""
+    return problem.translate(dict.fromkeys(b"0123456789"))
 
 
 class KemoNode(Node):
@@ -56,7 +62,8 @@ class KemoNode(Node):
         self._missed_revision, self._lost_id = -1, 0
         self._timers_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._rates: dict[str, float] = {}
-        self._was_troubled = False
+        self._diagnosed: str | None = None
+        self._born_s = 0.0
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
         self._early: deque[tuple[Callable[[Any], None], Any]] = deque(maxlen=1000)
@@ -97,6 +104,7 @@ class KemoNode(Node):
                 self.subscribe(topics.EPISODE, self.on_episode)
                 self.every(HEARTBEAT_S, self._on_heartbeat)
                 self.every(_DIAGNOSTICS_S, self._measure)
+                self._born_s = time.monotonic()
                 executor.add_node(self)
                 executor.spin_once(0)  # starts the timers' thread, which must be there to be given priority
                 # A full collection would otherwise walk every imported module, for tens of milliseconds.
@@ -202,7 +210,11 @@ class KemoNode(Node):
         if self.options.launcher_pid not in (None, os.getppid()):
             self.stopping.set()  # the launcher was killed
         self.beat()
-        if bool(self.diagnosis()) != self._was_troubled:  # it may be over before the next report is due
+        self.diagnose_if_changed()
+
+    def diagnose_if_changed(self) -> None:
+        """A problem may be over before the next report is due."""
+        if without_digits(self.diagnosis()) != self._diagnosed:
             self._diagnose()
 
     def beat(self) -> None:
@@ -211,7 +223,7 @@ class KemoNode(Node):
         status.fault = bool(status.problem) and self.is_fault()
         if self.unnoticed:
             status.problem, status.fault = "was restarted", True
-        status.lost_id, status.setup = self._lost_id, self.options.setup
+        status.lost_id, status.setup, status.pid = self._lost_id, self.options.setup, os.getpid()
         status.newest_frame = time_msg(self.newest_frame_ns)
         self._status.publish(status)
 
@@ -226,7 +238,9 @@ class KemoNode(Node):
 
     def _diagnose(self) -> None:
         problem = self.diagnosis()
-        self._was_troubled = bool(problem)
+        self._diagnosed = without_digits(problem)
+        if self.restarted and time.monotonic() - self._born_s < _NEWLY_RESTARTED_S:
+            problem = "; ".join(filter(None, ("was restarted", problem)))
         trouble = DiagnosticStatus.ERROR if self.is_fault() else DiagnosticStatus.WARN
         status = DiagnosticStatus(
             level=trouble if problem else DiagnosticStatus.OK,

@@ -13,7 +13,7 @@ from kemo_ros import msg
 from kemo_ros.control.episode import Episode, Phase, Verdict
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.account import Account
-from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
+from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode, without_digits
 from kemo_ros.nodes.keys import SCORING, SCORING_HELP, Keys, key_help
 from kemo_ros.nodes.scoring import Scoring
 from kemo_ros.nodes.scratch import add_result, read_note, write_note
@@ -122,8 +122,7 @@ class Reporter(KemoNode):
             news = episode.problem
         else:
             return
-        # Figures in a problem change all the time; that is no news.
-        if episode.problem and _without_digits(news) != _without_digits(self._told):
+        if episode.problem and without_digits(news) != without_digits(self._told):
             print(f"! {news}")
         elif not episode.problem and news and news != self._told:
             print(news)
@@ -193,10 +192,6 @@ class Reporter(KemoNode):
             answer.add_done_callback(
                 lambda done: done.result().success or print(f"{name}: {done.result().message}")
             )
-
-
-def _without_digits(text: str) -> str:
-    return text.translate(dict.fromkeys(b"0123456789"))
 
 
 NODE = Reporter

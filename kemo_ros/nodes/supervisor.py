@@ -15,7 +15,10 @@ from kemo_ros.errors import KemoError
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.base import HEARTBEAT_S, KemoNode
 from kemo_ros.nodes.convert import episode_msg, time_ns
+from kemo_ros.nodes.hangs import Hangs
 from kemo_ros.nodes.scratch import read_note, write_note
+
+_HUNG_S = 10.0
 
 
 class Supervisor(KemoNode):
@@ -31,6 +34,9 @@ class Supervisor(KemoNode):
         if self._saved:
             self._state.restore(self._saved)
             self.set_parameters([Parameter("instruction", value=self._state.instruction)])
+        watched = () if self.run.mode == "replay" else self.run.own_nodes.keys() - {"supervisor"}
+        self._hangs = Hangs(watched, self.options.launcher_pid, round(_HUNG_S / HEARTBEAT_S))
+        self.every(HEARTBEAT_S, self._hangs.check)
         self.subscribe(topics.STATUS, self._on_status)
         self.subscribe(topics.TASK, self._on_task)
         for name in topics.SERVICES:
@@ -54,6 +60,7 @@ class Supervisor(KemoNode):
         return self._state.episode.problem
 
     def _on_status(self, status: msg.NodeStatus) -> None:
+        self._hangs.hear(status.node, status.pid)
         newest_frame_ns = time_ns(status.newest_frame)
         if status.setup != self.options.setup:
             status.problem, status.fault = "was started with another robot, model or example", True
@@ -96,6 +103,7 @@ class Supervisor(KemoNode):
             self._episodes.publish(
                 episode_msg(episode, self._task if over else msg.TaskStatus(), self.options.graph_id)
             )
+            self.diagnose_if_changed()
 
 
 NODE = Supervisor

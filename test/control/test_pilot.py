@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kemo_ros.control.chunk import Chunk
-from kemo_ros.control.episode import Episode, Phase
+from kemo_ros.control.episode import Episode, Phase, Verdict
 from kemo_ros.control.gate import Gate
 from kemo_ros.control.pilot import Pilot
 from kemo_ros.errors import KemoError
@@ -210,3 +210,16 @@ def test_a_late_reading_does_not_interrupt_the_motion(rollout):
     rollout.run(RUNNING, DT_S)
     rollout.reading = True
     assert rollout.run(RUNNING, 0.6)[-1, 0] == pytest.approx(HOME[0] + 1, abs=1e-3)
+
+
+def test_a_scene_that_ends_with_the_simulator_dead_is_not_waited_for():
+    pilot = Pilot(Robot.load(), demonstrating=False, speed=1.0)
+    pilot.enter(RUNNING)
+    for step in range(9):
+        pilot.observe_joints(pilot.clock.offset_ns + step * 10**7, HOME)
+        pilot.tick()
+        pilot.submit(1, Chunk(0, 1 / 30, np.tile(shifted(1), (24, 1))), ROBOT.joint_names)
+    pilot.enter(stopped := replace(RUNNING, phase=Phase.STOPPED))
+    assert not pilot.settled
+    pilot.enter(replace(stopped, verdict=Verdict.DROP))
+    assert pilot.settled

@@ -157,5 +157,12 @@ class Campaign:
             time.sleep(0.3)
             self.missed["resumed_unasked"] += graph.episode.phase == Phase.RUNNING
         self.resume()
-        said = (report.status[0].message for report in self._reports[count:])
-        self.missed["cause_not_named"] += not any(cause in message for message in said)
+
+        def named():
+            said = (it for report in self._reports[count:] for it in report.status if it.message != "ok")
+            return any(cause in it.message or it.name.endswith(f"/{cause}") for it in said)
+
+        if not named():
+            time.sleep(1.5)  # a new node's first report may precede our subscription
+        if not named():
+            self.missed[f"{cause} was not named"] += 1

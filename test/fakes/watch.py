@@ -1,5 +1,6 @@
 """A subscriber of our own, which judges what a graph commands and what its arms then do."""
 
+import sys
 import time
 from collections import Counter
 
@@ -80,7 +81,11 @@ class Watch:
         gaps_s = gaps_s.clip(max=0.1) if share == 1 else gaps_s + 0.03
         allowed = share * np.outer(gaps_s, [joint.max_velocity for joint in self._robot.joints])
         too_far = (np.abs(np.diff(rows[:, 2:], axis=0)) > allowed + 1e-6).any(1)
-        return int((too_far & self._in_one_scene(rows)).sum())
+        jumps = np.flatnonzero(too_far & self._in_one_scene(rows))
+        for at in jumps[:3]:
+            near = [episode for episode in self._episodes if abs(episode[0] - rows[at, 0]) < 3]
+            print("a jump:", rows[max(at - 1, 0) : at + 3].round(3).tolist(), near, file=sys.stderr)
+        return len(jumps)
 
     def _moved_while_stopped(self, commands):
         arrivals_s, _, _, moving = np.array(list(self._episodes)).T

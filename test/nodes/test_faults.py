@@ -50,6 +50,8 @@ def test_memory_and_a_latched_stop_outlive_every_node():
         graph.until(lambda: len(chunks) > count)
         assert chunks[-1].keyframe_ids[:kept] == before.keyframe_ids
         campaign.kill("controller")
+        campaign.kill("policy", signal.SIGSTOP)
+        assert "the policy node has hung" in graph.log
 
         assert graph.call("estop").success
         pid = graph.nodes()["supervisor"]
