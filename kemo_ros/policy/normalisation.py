@@ -21,6 +21,7 @@ class Normalisation(Settings):
     """Arm actions are offsets from the observed joints; gripper actions are absolute."""
 
     relative: tuple[bool, ...]
+    held: tuple[bool, ...] = ()  # never told to move, so a reading beyond one scale is a push from outside
     joint_mean: tuple[float, ...]
     joint_std: tuple[PositiveFloat, ...]
     action_mean: tuple[float, ...]
@@ -31,8 +32,10 @@ class Normalisation(Settings):
         """From observed joints (n, joints) and the chunks that followed (n, rows, joints)."""
         relative = _arm_joints(joint_names)
         offsets = (chunks - (joints * relative)[:, None]).reshape(-1, len(relative))
+        commanded = np.ptp(chunks.reshape(offsets.shape), axis=0) / 2
         return cls(
             relative=relative.tolist(),
+            held=(np.maximum(commanded, joints.std(0)) < _floor(joints, relative)).tolist(),
             joint_mean=joints.mean(0, np.float64).tolist(),
             joint_std=_floored_std(joints, relative),
             action_mean=offsets.mean(0, np.float64).tolist(),
@@ -40,7 +43,8 @@ class Normalisation(Settings):
         )
 
     def joints(self, joints: np.ndarray) -> np.ndarray:
-        return ((joints - self.joint_mean) / self.joint_std).clip(-_MAX_STDS, _MAX_STDS).astype(np.float32)
+        reach = np.where(self.held or False, 1.0, _MAX_STDS)
+        return ((joints - self.joint_mean) / self.joint_std).clip(-reach, reach).astype(np.float32)
 
     def actions(self, chunk: np.ndarray, joints: np.ndarray) -> np.ndarray:
         return ((chunk - self._origin(joints)) / self.action_std).astype(np.float32)

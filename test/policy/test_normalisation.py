@@ -50,6 +50,12 @@ def test_a_rare_move_or_an_unseen_pose_gives_no_huge_value():
     assert scale.joints(np.array([3.0, -3.0, 0.0])).tolist() == [20, -20, 0]
 
 
+def test_a_bump_on_a_joint_that_is_never_commanded_stays_a_small_input(data):
+    scale = Normalisation.fit(NAMES, *data)
+    assert scale.held == (False, True, False)
+    np.testing.assert_allclose(scale.joints(np.array([3.0, 0.7, 50.0])), (4, 1, 0), atol=0.3)
+
+
 def test_the_table_gives_each_joints_figures(data):
     joints, chunks = data
     name, *figures, kind = Normalisation.fit(NAMES, *data).table(NAMES).splitlines()[3].split()
