@@ -69,7 +69,7 @@ class Manifest(Settings):
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         scales = self.detector.scales if isinstance(self.detector, AutoSettings) else self.joints
-        for name, values in (*(self.normalisation or ()), ("units", self.units), ("detector", scales)):
+        for name, values in (*(self.normalisation or ()), ("units", self.units or ()), ("detector", scales)):
             if len(values) != len(self.joints) and (values or name not in ("units", "held")):
                 raise ValueError(f"{name} has {len(values)} values for {len(self.joints)} joints")
         if len(self.image_shapes) not in (0, len(self.cameras)):
