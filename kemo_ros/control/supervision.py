@@ -185,9 +185,9 @@ class Supervision:
         elif episode.start_ns:
             self._start_wanted = False
             self._change(phase=Phase.RUNNING)
-        else:
+        elif start_ns := self._newest_frame_ns():
             self._start_wanted = False
-            self._change(phase=Phase.RUNNING, start_ns=self._newest_frame_ns(), instruction=self.instruction)
+            self._change(phase=Phase.RUNNING, start_ns=start_ns, instruction=self.instruction)
 
     def _newest_frame_ns(self) -> int:
         return max(beat.newest_frame_ns for beat in self._beats.values())

@@ -86,8 +86,10 @@ class Sim(KemoNode):
 
     def _await_scene(self) -> None:
         """A restarted simulator has no scene to show, until the episode has been given up."""
-        while self.restarted and (self.lost or not self.episode.id) and not self.stopping.wait(_POLL_S):
-            self.settle(self.episode)
+        while self.restarted and (not (episode := self.episode).id or self.lost):
+            self.settle(episode)  # never the next one, which needs a frame first
+            if self.stopping.wait(_POLL_S):
+                return
 
     def _simulate(self) -> None:
         live, wire = self._live, self._wire

@@ -154,3 +154,12 @@ def test_the_arms_cannot_be_sent_home_before_every_node_is_up():
     graph.silent.add("arms")
     with pytest.raises(KemoError, match="arms: starting"):
         graph.ask("home")
+
+
+def test_no_episode_starts_before_the_first_frame():
+    state = Graph(unattended=True).state
+    for frame_ns, phase in ((0, Phase.WAITING), (5, Phase.RUNNING)):
+        for node in ("camera", "arms"):
+            state.hear(node, Heartbeat(state.episode.revision, "", False, frame_ns, 1.0))
+        state.update(1.0)
+        assert (state.episode.phase, state.episode.start_ns) == (phase, frame_ns)
