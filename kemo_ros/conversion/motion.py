@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kemo_ros.conversion.problems import Problem
+from kemo_ros.robot import is_gripper
 
 _NEAR_CONSTANT_SHARE = 0.005  # of the widest joint's travel
 _USUAL_SHARE = 0.8  # of episodes
@@ -26,7 +27,7 @@ def travel_problems(key: str, names: Sequence[str], travel: dict[int, np.ndarray
         return
     widest = moving.max(axis=0)
     # A gripper has units of its own, so its travel says nothing about the arm's.
-    arm = np.array(["gripper" not in name.lower() for name in names])
+    arm = np.array([not is_gripper(name) for name in names])
     slight = arm & (widest > 0) & (widest < _NEAR_CONSTANT_SHARE * widest[arm].max(initial=0))
     for word, found in (("constant", widest == 0), ("nearly constant", slight)):
         if found.any():

@@ -29,9 +29,8 @@ _log = logging.getLogger(__name__)
 
 
 def checkup(robot: Robot, robot_file: Path, dataset: Dataset | None) -> Iterator[Finding]:
-    footage = (
-        views.sample(dataset) if dataset else {}
-    )  # first: a bad dataset is the user's mistake, not a fault
+    # First: a bad dataset is the user's mistake, not a fault.
+    footage = views.sample(dataset) if dataset else {}
     kind = "the simulator, so no hardware is examined" if robot.simulated else f"{robot_file} is valid"
     yield Finding(f"robot {robot.name}", kind)
     for leader in robot.leaders:

@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from kemo_ros.errors import FileError
-from kemo_ros.files import cache_dir, staged
-from kemo_ros.runtime.engines.interface import Model, digest
+from kemo_ros.files import cache_dir, digest, staged
+from kemo_ros.runtime.engines.interface import Model
 
 _log = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from kemo_ros.errors import FileError, KemoError
-from kemo_ros.files import staged
+from kemo_ros.files import digest, staged
 from kemo_ros.runtime.engines.accuracy import InaccurateError, Judge
 from kemo_ros.runtime.engines.cache import alone, building, folder_of
 from kemo_ros.runtime.engines.catalogue import GRAPH_REFERENCE, KINDS, MODULE_REFERENCE, Kind, parse_engine
-from kemo_ros.runtime.engines.interface import FP32, Model, Runner, digest
+from kemo_ros.runtime.engines.interface import FP32, Model, Runner
 
 _REVISION = 1  # raise it when engines are built or judged differently
 _MIN_SAMPLES = 4

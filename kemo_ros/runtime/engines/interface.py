@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from kemo_ros.errors import FileError
+from kemo_ros.files import digest
 
 if TYPE_CHECKING:
     from torch import nn
@@ -20,10 +21,6 @@ Inputs = Mapping[str, np.ndarray | Sequence[np.ndarray]]
 FP32 = "fp32"
 # An encoder's input and outputs.
 IMAGES, TOKENS, EMBEDDING = "images", "tokens", "embedding"
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,8 @@ import openvino as ov  # noqa: E402
 from openvino import opset13 as ops  # noqa: E402
 from openvino import passes  # noqa: E402
 
-__all__ = [
-    "CORE",
-    "OpenVino",
-    "ops",
-    "ov",
-    "read_folded",
-    "settings",
-]  # so that nothing else imports the library
+# The library is passed on, so that nothing else imports it.
+__all__ = ["CORE", "OpenVino", "ops", "ov", "read_folded", "settings"]
 _BLOB = "model.blob"
 _PRECISE = {"Parameter", "MVN", "Convolution"}
 # What follows those: the scaling of pixels, a normalisation's own weights, and biases.
