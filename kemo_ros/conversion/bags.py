@@ -21,6 +21,7 @@ from kemo_ros.robot import by_name
 from kemo_ros.step import NS_PER_S
 
 _MAX_RATE_WITHOUT_CAMERAS_HZ = 50
+_LONGEST_SIMULATION_NS = 10**15  # later stamps are wall time
 _NOTABLE_NS = NS_PER_S // 2  # a gap or a cut this long is named
 
 
@@ -93,8 +94,8 @@ def _fill_stamps(streams: Sequence[Stream], joints: Stream) -> list[str]:
     delays_ns = [it - stamp for stamp, it in zip(joints.stamps_ns, joints.received_ns, strict=True) if stamp]
     delay_ns, notes = sorted(delays_ns)[len(delays_ns) // 2] if delays_ns else 0, []
     for stream in streams:
-        # A simulator's clock really starts at zero.
-        if not all(stream.stamps_ns[1:]) or (not stream.stamps_ns[0] and max(stream.stamps_ns) > 10**15):
+        simulated = 0 < max(stream.stamps_ns) <= _LONGEST_SIMULATION_NS  # its clock really starts at zero
+        if not all(stream.stamps_ns[1:] if simulated else stream.stamps_ns):
             pairs = zip(stream.stamps_ns, stream.received_ns, strict=True)
             stream.stamps_ns = [stamp_ns or max(0, received_ns - delay_ns) for stamp_ns, received_ns in pairs]
             notes.append(f"{stream.topic} lacks header stamps, so its times of receipt are used")

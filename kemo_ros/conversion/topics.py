@@ -12,6 +12,7 @@ ARRAY = "std_msgs/msg/Float64MultiArray"
 RAW, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 
 _COMMAND = re.compile(r"command|cmd|action|target|goal|desired", re.IGNORECASE)
+_HELD = "/held_command"  # our graph's note of where commands stopped
 _LEADER = re.compile(r"leader|master|gello|teleop", re.IGNORECASE)
 _PLAIN = re.compile(r"image(_\w+)?|compressed|colou?r|rgb|camera")
 # Of one camera's topics, the best comes first.
@@ -46,7 +47,8 @@ def choose_topics(types: Mapping[str, str], hints: Hints) -> Topics:
             f"no topic is plainly the joints; name one with --joints: {', '.join(states) or 'none'}"
         )
     if not actions:
-        commands = [topic for topic in vectors if topic not in joints and _COMMAND.search(topic)]
+        free = [topic for topic in vectors if topic not in joints and not topic.endswith(_HELD)]
+        commands = [topic for topic in free if _COMMAND.search(topic)]
         others = [topic for topic in states if topic not in joints and _LEADER.search(topic)]
         actions = _only(commands or others, "--actions")
     cameras = {name: _named(topic, images, "camera") for name, topic in hints.cameras}

@@ -92,6 +92,22 @@ def test_commands_without_stamps_go_by_time_of_receipt(data, tmp_path, out, comm
     np.testing.assert_allclose(first_episode(out)[2][:, :1], TIMES_S, atol=1e-6)
 
 
+def test_a_command_sent_only_once_goes_by_its_time_of_receipt(data, tmp_path, out):
+    once = list(array_commands("/gripper/commands"))[25:26]
+    data.convert(write_bag(tmp_path / "bag", joints("/joint_states"), once), out, "--fps", 10)
+    _, state, action = first_episode(out)
+    np.testing.assert_allclose(state[:, :1], TIMES_S[5:], atol=1e-6)
+    np.testing.assert_allclose(action, 0.5)
+
+
+def test_a_bag_of_our_whole_graph_takes_the_commands_that_were_sent(data, tmp_path, out):
+    states = joints("/kemo/joint_states"), joints("/kemo/leader/joint_states", offset=3)
+    commands = joints("/kemo/joint_commands", offset=5), joints("/kemo/held_command", span_s=(0, 0))
+    notes = data.convert(write_bag(tmp_path / "bag", *states, *commands), out, "--fps", 10)
+    assert "left out: /kemo/held_command" in notes
+    np.testing.assert_allclose(first_episode(out)[2], TIMES_S + np.array([5, 6]), atol=1e-6)
+
+
 def test_drops_cuts_odd_sizes_and_unused_topics_are_named(data, tmp_path, out):
     frames = [*range(5), *range(8, 13)]
     wrist = camera("/kemo/cameras/wrist/image_raw", size_px=(65, 48), frames=frames)
