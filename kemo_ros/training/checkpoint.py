@@ -52,6 +52,12 @@ def check_resumable(path: Path, identity: Mapping[str, object]) -> bool:
     return True
 
 
+def protect_result(result: Path, checkpoint: Path) -> None:
+    """Without its checkpoint, a finished run would start again and overwrite what it made."""
+    if result.exists() and not checkpoint.exists():
+        raise FileError(result.parent, "holds a finished run, whose checkpoint is gone; choose a new folder")
+
+
 def changing(model: nn.Module) -> dict[str, Tensor]:
     """The weights that train, and buffers such as running means."""
     stored = model.state_dict()

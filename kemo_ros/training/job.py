@@ -23,7 +23,7 @@ from kemo_ros.policy.normalisation import Normalisation
 from kemo_ros.runtime.bundle import FORMAT_VERSION, MANIFEST, Manifest, sha256
 from kemo_ros.runtime.encoder import Encoder
 from kemo_ros.training.batches import Batch
-from kemo_ros.training.checkpoint import check_resumable
+from kemo_ros.training.checkpoint import check_resumable, protect_result
 from kemo_ros.training.config import TrainingConfig
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.frame_cache import FrameCache
@@ -99,6 +99,7 @@ class Run:
     def claimed(self) -> Iterator[None]:
         """Hold the output folder. Scratch files go once all is done."""
         with workplace(self.out, self._work.name):
+            protect_result(self.out / MANIFEST, self._work / "policy.safetensors")
             for checkpoint in ("policy", "encoder", "memory"):
                 check_resumable(self._work / f"{checkpoint}.safetensors", self._identity)
             self.samples.announce()

@@ -19,7 +19,7 @@ from kemo_ros.runtime.bundle import WEIGHTS
 from kemo_ros.sim.survey import SCALE_M, Survey, View, survey
 from kemo_ros.sim.task import find_task, select_tasks
 from kemo_ros.training.batches import Batch
-from kemo_ros.training.checkpoint import check_resumable
+from kemo_ros.training.checkpoint import check_resumable, protect_result
 from kemo_ros.training.draw import Draw
 from kemo_ros.training.optimise import optimise
 from kemo_ros.training.processes import is_main, workplace
@@ -136,6 +136,7 @@ def pretrain(task_names: Sequence[str], out: Path, episodes: int, schedule: Sche
     identity: dict[str, object] = {"tasks": names, "episodes": episodes, **schedule.model_dump()}
     with workplace(out, "pretraining") as work:
         checkpoint = work / "encoder.safetensors"
+        protect_result(out / WEIGHTS, checkpoint)
         check_resumable(checkpoint, identity)  # before the wait for the scenes
         torch.manual_seed(schedule.seed)
         surveys, layout = survey(names, range(episodes), IMAGE_PX), _Layout(names)

@@ -25,6 +25,13 @@ def test_pretraining_never_overwrites_a_model(tiny, capsys):
     Bundle.load(tiny.model)
 
 
+def test_an_encoder_whose_checkpoint_was_deleted_is_not_overwritten(tmp_path, capsys):
+    (tmp_path / "pretraining").mkdir()
+    (tmp_path / WEIGHTS).write_text("mine")
+    assert "holds a finished run" in refusal(capsys, "pretrain", "--out", tmp_path, *SMALL)
+    assert (tmp_path / WEIGHTS).read_text() == "mine"
+
+
 def test_each_task_is_tested_on_scenes_of_its_own(tmp_path, capsys):
     assert kemo("pretrain", "--out", tmp_path / "encoder", *SMALL, "--json") == 0
     readings = json.loads(capsys.readouterr().out)["tasks"]

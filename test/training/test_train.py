@@ -88,6 +88,15 @@ def test_a_folder_of_other_files_is_left_alone(tiny, tmp_path, capsys):
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+def test_a_model_whose_checkpoint_was_deleted_is_not_overwritten(tiny, tmp_path, capsys):
+    out = shutil.copytree(tiny.model, tmp_path / "model")
+    for checkpoint in out.glob("training/*.safetensors"):
+        checkpoint.unlink()
+    flags = ("--out", out, "--config", tiny.config, "--memory", "none")
+    assert "holds a finished run" in refusal(capsys, "train", tiny.demos, *flags)
+    assert Bundle.load(out).fingerprint == Bundle.load(tiny.model).fingerprint
+
+
 def test_two_trainings_cannot_share_a_folder(tiny, tmp_path, capsys):
     with resumable(tmp_path, "training"):
         assert "another process" in refusal(capsys, "train", tiny.demos, "--out", tmp_path)
