@@ -80,10 +80,19 @@ def _adopt_base(folder: Path, samples: Samples) -> Bundle:
         "rate_hz": dataset.rate_hz,
         "chunk_rows": samples.chunk_rows,
     }
+    if base.manifest.units and dataset.joint_units:
+        wanted["units"] = tuple(dataset.joint_units)
     for key, value in wanted.items():
         if (own := getattr(base.manifest, key)) != value:
             raise FileError(folder, f"has {key} {own}, but this run has {value}")
-    samples.normalisation = base.manifest.normalisation or samples.normalisation
+    inherited = base.manifest.normalisation or samples.normalisation
+    held = zip(dataset.joint_names, inherited.held, samples.normalisation.held, strict=False)
+    if woken := [name for name, was_held, is_held in held if was_held and not is_held]:
+        _log.warning(
+            "the base never moved %s, so its normalisation hides their motion; use --encoder, not --base",
+            ", ".join(woken),
+        )
+    samples.normalisation = inherited
     return base
 
 

@@ -1,5 +1,6 @@
 """The training file."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,7 +15,6 @@ from kemo_ros.settings import Settings
 from kemo_ros.training.schedule import Logs, Schedule
 
 PRESETS = SHARE / "config" / "training"  # one for each policy, under its name, and others
-DEFAULT_POLICY = "compact"
 
 
 class FineTuning(Settings):
@@ -29,7 +29,7 @@ class TrainingConfig(Settings):
     """Excluded fields are no part of a run's identity, unless its trainer adds them."""
 
     format_version: Literal[1]
-    policy: FamilyName = DEFAULT_POLICY
+    policy: FamilyName = "compact"
     base: Path | None = Field(default=None, exclude=True)  # a checkpoint's folder or hub name
     fine_tuning: FineTuning = Field(default_factory=FineTuning, exclude=True)
     cameras: tuple[str, ...] = ()  # by default all, in the dataset's order
@@ -53,6 +53,11 @@ class TrainingConfig(Settings):
         if not find_family(name).trainer:
             raise ValueError(f"'{name}' policies roll out here, but are trained by LeRobot")
         return name
+
+    @field_validator("base")
+    @classmethod
+    def _expand_home(cls, base: Path | None) -> Path | None:
+        return base and Path(os.path.expanduser(base))  # noqa: PTH111 (never raises)
 
     @model_validator(mode="after")
     def _check_overlap(self) -> Self:

@@ -82,7 +82,7 @@ def _remembers(config: TrainingConfig) -> bool:
 def _open_base(job: Job) -> Checkpoint:
     if not job.config.base:
         raise KemoError(f"name the {job.config.policy} checkpoint to start from, with --base")
-    base = open_checkpoint(job.config.base.expanduser())
+    base = open_checkpoint(job.config.base)
     if objection := find_family(job.config.policy).objection(base.config):
         raise FileError(base.folder, f"cannot be fine-tuned as {job.config.policy}: {objection}")
     if job.out.resolve() in (base.folder.resolve(), *base.folder.resolve().parents):

@@ -1,5 +1,8 @@
 """One compact policy for several instructions, and several memories from one base."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +10,11 @@ from fakes.demonstrations import pick_and_place, write_dataset
 from fakes.tiny_training import kemo, refusal
 from safetensors.torch import load_file
 
+from kemo_ros.data.dataset import Dataset
 from kemo_ros.policy.compact.instruction import instruction_features
-from kemo_ros.runtime.bundle import WEIGHTS, Bundle, shipped_model
+from kemo_ros.runtime.bundle import MANIFEST, WEIGHTS, Bundle, shipped_model
 from kemo_ros.training import compact
+from kemo_ros.training.samples import Samples
 
 
 @pytest.fixture
@@ -42,7 +47,8 @@ def test_the_policy_learns_what_each_instruction_means(opposites, exported, tmp_
     told = torch.tensor(np.array([instruction_features(text) for text in fields["known_instructions"]]))
     with torch.no_grad():
         tokens = policy.encoder(torch.zeros(2, 96, 96, 3))[:, None]
-        lowered, raised = policy(tokens, torch.zeros(2, 7), {}, torch.zeros(2, 3, 7), instruction=told)
+        planned = policy.plan(tokens, torch.zeros(2, 7), {}, torch.zeros(2, 3, 7), instruction=told)
+    lowered, raised = planned["actions"]
     assert lowered[:, :6].mean() < -0.5 < 0.5 < raised[:, :6].mean()
 
 
@@ -65,3 +71,33 @@ def test_a_base_for_another_robot_is_refused(opposites, tmp_path, capsys):
         capsys, "train", opposites / "raise", "--base", shipped_model(), "--out", tmp_path / "model"
     )
     assert "has joints ('left_joint1'" in line
+
+
+def edited_copy(model, folder, edit):
+    shutil.copytree(model, folder)
+    manifest = json.loads((folder / MANIFEST).read_text())
+    edit(manifest)
+    (folder / MANIFEST).write_text(json.dumps(manifest))
+    return folder
+
+
+def test_a_base_in_other_units_is_refused(tiny, tmp_path, capsys):
+    base = edited_copy(tiny.model, tmp_path / "base", lambda it: it.update(units=["deg"] * 14))
+    line = refusal(capsys, "train", tiny.demos, "--base", base, "--out", tmp_path / "model")
+    assert "has units ('deg'" in line
+
+
+def test_a_joint_that_the_base_never_moved_is_named(tiny, tmp_path, caplog):
+    def hold_the_first(manifest):
+        manifest["normalisation"]["held"][0] = True
+
+    for base in (tiny.model, edited_copy(tiny.model, tmp_path / "base", hold_the_first)):
+        compact._adopt_base(base, Samples([Dataset(tiny.demos)], 0.8, 0.2))
+    assert [message.partition(",")[0] for message in caplog.messages] == ["the base never moved left_joint1"]
+
+
+def test_a_training_file_may_name_its_base_from_home(opposites, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("HOME", str(shipped_model().parent))
+    (tmp_path / "training.yaml").write_text("format_version: 1\nbase: ~/auto\n")
+    flags = ("--config", tmp_path / "training.yaml", "--out", tmp_path / "model")
+    assert f"{shipped_model()}: has joints" in refusal(capsys, "train", opposites / "raise", *flags)
