@@ -21,7 +21,7 @@ def test_sampling_is_four_euler_steps_of_the_flow(policy, observation):
     for time in (1.0, 0.75, 0.5, 0.25):
         clean = policy._clean(policy._context(*observation)[0], state, torch.full((2, 1), time))
         state = state - 0.25 * (state - clean) / time
-    torch.testing.assert_close(policy(*observation, noise), state)
+    torch.testing.assert_close(policy.plan(*observation, noise)["actions"], state)
 
 
 def test_the_loss_is_the_squared_error_of_valid_rows(policy, observation):

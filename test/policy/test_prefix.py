@@ -45,6 +45,7 @@ def test_training_time_chunking_learns_to_continue_what_only_the_prefix_shows():
         policy.loss(tokens, joints, {}, actions, torch.ones(32, 6), *draws).mean().backward()
         optimiser.step()
     weights = torch.tensor([1.0, 1, 0, 0, 0, 0]).expand(32, 6)
+    prefix = actions * weights[..., None], weights
     with torch.no_grad():
-        planned = policy(tokens, joints, {}, torch.randn(32, 6, 1), (actions * weights[..., None], weights))
+        planned = policy.plan(tokens, joints, {}, torch.randn(32, 6, 1), prefix)["actions"]
     assert (planned.sign() == actions).all()

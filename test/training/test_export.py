@@ -43,7 +43,7 @@ def test_the_graphs_compute_what_torch_does(tiny, tmp_path, name):
             tokens = model.encoder(torch.tensor(images))
             told = torch.tensor(instruction_features("place"))[None] if known else None
             state = torch.tensor(normalisation.joints(joints))[None]
-            actions = model(tokens[None], state, arrays, NOISE_SCALE * noise, instruction=told)
+            actions = model.plan(tokens[None], state, arrays, NOISE_SCALE * noise, None, told)["actions"]
             explained = model.reader.explain(tokens[None], arrays)
         np.testing.assert_allclose(policy.encoder.tokens(images), tokens, atol=1e-4)
         np.testing.assert_allclose(policy.encoder.embedding(images[:1]), tokens[:1].mean(1), atol=1e-4)

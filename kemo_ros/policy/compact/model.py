@@ -1,7 +1,6 @@
 """The compact policy: image tokens, memory, joints and instruction in; a flow-matching action chunk out."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -60,9 +59,6 @@ class CompactPolicy(nn.Module):
         self._remembers = bool(list(reader.parameters()))
         if self._remembers:
             self.from_memory = nn.Linear(cameras * WIDTH, hidden, bias=False)
-
-    def forward(self, *arguments: Any, **named: Any) -> Tensor:
-        return self.plan(*arguments, **named)["actions"]
 
     def plan(
         self,
