@@ -82,11 +82,15 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _shipped() -> dict[str, Path]:
+    return {path.parent.name: path.parent for path in sorted(SHARE.glob(f"models/*/{MANIFEST}"))}
+
+
 def shipped_model(memory: str = DEFAULT_MEMORY) -> Path:
-    names = [path.parent.name for path in (SHARE / "models").glob(f"*/{MANIFEST}")]
-    if memory not in names:
-        raise KemoError(unknown("shipped memory", memory, names))
-    return SHARE / "models" / memory
+    folders = _shipped()
+    if memory not in folders:
+        raise KemoError(unknown("shipped memory", memory, folders))
+    return folders[memory]
 
 
 @dataclass(frozen=True)
@@ -170,5 +174,5 @@ class Bundle:
 
 
 def shipped_copy(fingerprint: str) -> Bundle | None:
-    bundles = (Bundle.load(path.parent) for path in (SHARE / "models").glob(f"*/{MANIFEST}"))
+    bundles = map(Bundle.load, _shipped().values())
     return next((bundle for bundle in bundles if bundle.fingerprint == fingerprint), None)

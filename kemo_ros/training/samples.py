@@ -109,7 +109,7 @@ class Samples(Recordings):
         self.frames, self.held_out_frames = self.all_frames[~kept_back], self.all_frames[kept_back]
         if not len(self.frames):
             raise FileError(self.dataset.root, "has no frames to learn from")
-        some = self.frames[:: max(1, len(self.frames) // _STATISTICS_SAMPLES)]
+        some = self.spread()
         self.normalisation = Normalisation.fit(self.dataset.joint_names, self.joints[some], self.chunks(some))
         self.nearly_constant = nearly_constant(self.dataset.joint_names, self.joints[some])
 
@@ -122,6 +122,10 @@ class Samples(Recordings):
             _log.warning(
                 "these joints barely move, so their scale is floored; start them where they were: %s", names
             )
+
+    def spread(self, count: int = _STATISTICS_SAMPLES) -> np.ndarray:
+        """About `count` of `frames`, evenly spaced, to take statistics of."""
+        return self.frames[:: max(1, len(self.frames) // count)]
 
     def batch(self, frames: np.ndarray) -> dict[str, Any]:
         """Joints and actions are normalised. `valid` marks the rows of a chunk that are worth imitating."""

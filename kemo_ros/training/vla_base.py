@@ -28,7 +28,6 @@ from kemo_ros.robot import is_gripper
 from kemo_ros.training.config import TrainingConfig
 from kemo_ros.training.samples import Samples
 
-_STATISTICS_SAMPLES = 20_000
 _CHECKED_SAMPLES = 512
 _FARTHEST = 50.0  # in normalised units; beyond it, one joint's error would drown the loss
 _log = logging.getLogger(__name__)
@@ -132,7 +131,7 @@ def _normalise_anew(model: Vla, samples: Samples) -> Normalisation:
 
 def _by_quantiles(samples: Samples) -> Normalisation:
     """Percentiles 1 to 99 become -1 to 1, as in pi0.5's pretraining; no scale is below the floored one."""
-    spread, some = samples.normalisation, _spread_over(samples, _STATISTICS_SAMPLES)
+    spread, some = samples.normalisation, samples.spread()
     joints = samples.joints[some]
     offsets = (samples.chunks(some) - (joints * spread.relative)[:, None]).reshape(-1, joints.shape[1])
     fields = {}
@@ -145,7 +144,7 @@ def _by_quantiles(samples: Samples) -> Normalisation:
 
 def _check_scale(model: Vla, samples: Samples) -> None:
     """LeRobot does not floor a scale, so a joint that stood still for the base explodes if it now moves."""
-    some = _spread_over(samples, _CHECKED_SAMPLES)
+    some = samples.spread(_CHECKED_SAMPLES)
     joints, positions = (
         torch.tensor(it, dtype=torch.float32) for it in (samples.joints[some], samples.chunks(some))
     )
@@ -154,7 +153,3 @@ def _check_scale(model: Vla, samples: Samples) -> None:
         name = samples.dataset.joint_names[int(farthest.argmax())]
         cause = f"its normalisation turns this dataset's {name} into {farthest.max():.0f}, where 1 is usual"
         raise FileError(model.checkpoint.folder, f"{cause}; check the units, or start from a base model")
-
-
-def _spread_over(samples: Samples, count: int) -> np.ndarray:
-    return samples.frames[:: max(1, len(samples.frames) // count)]
