@@ -148,7 +148,10 @@ class KeyframeMemory(nn.Module):
     def save(self, path: str | Path) -> None:
         """One safetensors file: the detector, the settings and the weights."""
         with staged(Path(path)) as draft:
+            draft.touch()
+            mode = draft.stat().st_mode  # safetensors makes files that only their owner can read
             save_model(self, str(draft), {"kemo_ros": json.dumps(self._description.model_dump())})
+            draft.chmod(mode)
 
     @classmethod
     def load(cls, path: str | Path, encoder: nn.Module) -> Self:
@@ -206,6 +209,8 @@ class Demonstrations:
     def _frames(self, episode_index: Indices, frame_index: Indices) -> np.ndarray:
         frames = []
         episodes, steps = (torch.as_tensor(part).flatten().tolist() for part in (episode_index, frame_index))
+        if len(episodes) != len(steps):
+            raise KemoError(f"got {len(episodes)} episode indices for {len(steps)} frame indices")
         for episode, step in zip(episodes, steps, strict=True):
             span = self._spans.get(episode)
             if not span or not 0 <= step < span.episode.length:

@@ -125,6 +125,11 @@ def test_keyframes_keep_the_encoder_that_they_were_fitted_with(page):
     assert not page.memory.encoder.training
 
 
+def test_the_saved_file_can_be_read_like_any_other(page, tmp_path):
+    (tmp_path / "other").touch()
+    assert (page.folder / "memory.safetensors").stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
 def test_a_gripper_that_only_the_action_holds_is_passed_with_the_joints(tmp_path):
     root = record(tmp_path, episodes=[(JOINTS[:, :6], COMMANDS)], names=NAMES[:6], action_names=NAMES)
     memory, demos = KeyframeMemory.fit(root, Encoder(), 32)
@@ -143,6 +148,7 @@ IMAGE = scene(0, 0)
     [
         (lambda it: it.demos.at([0], [300]), "no frame 300 in episode 0"),
         (lambda it: it.demos.at([2], [0]), "no frame 0 in episode 2"),
+        (lambda it: it.demos.at([0], [1, 2]), "1 episode indices for 2 frame indices"),
         (lambda it: it.memory(torch.zeros(1, 16, 8), it.recalled), r"must be \(1, 1, any, 8\)"),
         (lambda it: it.episode.step(JOINTS[0, :6], [IMAGE]), "each of joint1"),
         (lambda it: it.episode.step(JOINTS[0] * np.nan, [IMAGE]), "a finite value"),
