@@ -19,6 +19,11 @@ _SEEK_BEYOND_FRAMES = 12
 _SMALL_FRAME_PX = 256
 
 
+def ffmpeg_name(path: Path) -> str:
+    """FFmpeg would take the start of a relative path such as `demos-12:30/a.mp4` for a protocol."""
+    return str(path.absolute())
+
+
 def x264_options(width_px: int, height_px: int) -> dict[str, str]:
     """The cheapest motion search, with the tools put back that save the most bytes for their time."""
     return {
@@ -34,7 +39,7 @@ class VideoWriter:
 
     def __init__(self, path: Path, fps: float, width_px: int, height_px: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._container = av.open(str(path), "w", format="mp4")
+        self._container = av.open(ffmpeg_name(path), "w", format="mp4")
         options = x264_options(width_px, height_px)
         self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         codec = self._stream.codec_context
@@ -68,7 +73,7 @@ class VideoReader:
     def __init__(self, path: Path, start_s: float) -> None:
         self._path = path
         try:
-            self._container = av.open(str(path))
+            self._container = av.open(ffmpeg_name(path))
             self._stream = self._container.streams.video[0]
         except (av.FFmpegError, IndexError) as error:
             raise FileError(path, "is not a readable video") from error

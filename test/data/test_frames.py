@@ -1,5 +1,6 @@
 import itertools
 import json
+from pathlib import Path
 
 import av
 import cv2
@@ -91,4 +92,14 @@ def test_a_damaged_frame_is_an_error_and_not_painted_over(filmed):
     reader = VideoReader(path, 0)
     with pytest.raises(FileError, match=r"video\.mp4: frame \d does not decode"):
         reader.read(9)
+    reader.close()
+
+
+def test_a_folder_may_have_a_colon_in_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    writer = VideoWriter(path := Path("demos-12:30/video.mp4"), 30, 16, 16)
+    writer.write(np.zeros((16, 16, 3), np.uint8))
+    writer.close()
+    reader = VideoReader(path, 0)
+    assert reader.read(0).shape == (16, 16, 3)
     reader.close()
