@@ -32,7 +32,10 @@ def delay(text: str) -> float:
 def path(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
-    return Path(text).expanduser()
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise argparse.ArgumentTypeError(f"'{text}' names no user's home; yours starts with ~/") from None
 
 
 def add_engine(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -64,7 +65,10 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     command, args = parse(name, arguments)
     result: Result = command.run(args)
     if output := json.dumps(result.data) if args.json else result.text:
-        print(output)
+        try:
+            print(output, flush=True)
+        except BrokenPipeError:  # as under `| head`; Python would try the rest again at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return result.exit_code
 
 

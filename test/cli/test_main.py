@@ -1,7 +1,9 @@
+import os
 import subprocess
 import sys
 
 import pytest
+from fakes.demonstrations import pick_and_place, write_dataset
 from fakes.tiny_training import kemo, refusal
 
 from kemo_ros.cli.main import COMMANDS
@@ -43,6 +45,7 @@ def test_no_arguments_list_the_commands(capsys):
         (("trian",), "unknown command 'trian'; did you mean 'train'?"),
         (("demos",), "required: --out"),
         (("demos", "--out", ""), "the path is empty"),
+        (("demos", "--out", "~no-such-user/d"), "names no user's home"),
         (("demos", "--out", "d", "--seed", "-1"), "'-1' is not a whole number"),
         (("demos", "--out", "d", "--episode", "1"), "unrecognized arguments"),
     ],
@@ -58,3 +61,12 @@ def test_without_torch_the_error_names_the_extra(tmp_path, command):
     (line,) = result.stderr.splitlines()
     assert result.returncode == 2
     assert "torch is not installed; it comes with the 'train' extra" in line
+
+
+def test_a_reader_that_leaves_early_is_no_error(tmp_path):
+    command = [sys.executable, "-m", "kemo_ros", "events", write_dataset(tmp_path, [pick_and_place()])]
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    with os.fdopen(write_end) as pipe:
+        result = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
