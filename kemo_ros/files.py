@@ -24,6 +24,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def make_folder(folder: Path) -> None:
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -45,7 +49,7 @@ def staged(target: Path) -> Iterator[Path]:
                     os.fsync(file.fileno())
     except BaseException as error:
         shutil.rmtree(scratch)
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        if is_disk_full(error):
             raise FileError(target, "cannot be written: the disk is full") from error
         raise
     try:

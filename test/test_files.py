@@ -16,7 +16,11 @@ def write_folder(target, meanwhile=lambda: None):
 
 @pytest.mark.parametrize(
     ("error", "raised"),
-    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "full"), FileError)],
+    [
+        (KeyboardInterrupt(), KeyboardInterrupt),
+        (OSError(errno.ENOSPC, "full"), FileError),
+        (OSError(errno.EDQUOT, "over quota"), FileError),
+    ],
 )
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, error, raised):
     def write():

@@ -1,12 +1,12 @@
 """Changes to a folder that survive a power cut, in the order they were made."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from kemo_ros.errors import FileError
+from kemo_ros.files import is_disk_full
 
 
 @contextmanager
@@ -15,8 +15,7 @@ def writing(root: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        cause = "the disk is full" if full else error.strerror or error
+        cause = "the disk is full" if is_disk_full(error) else error.strerror or error
         raise FileError(root, f"cannot be written: {cause}; episodes saved before are intact") from error
 
 
