@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kemo_ros.evaluation.outcomes import Outcome
+from kemo_ros.evaluation.outcomes import Outcome, Setup
 from kemo_ros.evaluation.statistics import Estimate, bootstrap, mcnemar, wilson
 
 
@@ -47,7 +47,7 @@ class Summary:
 
     def __init__(self, outcomes: Sequence[Outcome], baselines: Sequence[str] = ()) -> None:
         """Each model is compared with each of the `baselines`, by default the first model."""
-        models = _labels((each.setup.model, each.setup.model_digest) for each in outcomes)
+        models = _model_labels([each.setup for each in outcomes])
         tasks = _labels((each.setup.task, each.setup.task_digest) for each in outcomes)
         self.outcomes = outcomes
         self.cells: dict[tuple[Row, str], dict[int, Outcome]] = {}
@@ -55,7 +55,7 @@ class Summary:
         for outcome in outcomes:
             setup = outcome.setup
             task = tasks[setup.task, setup.task_digest]
-            row = Row(models[setup.model, setup.model_digest], setup.disturbance)
+            row = Row(models[setup.model, setup.model_digest, setup.engine], setup.disturbance)
             self.cells.setdefault((row, task), {})[outcome.seed] = outcome
             groups.setdefault(setup.group, {})[task] = None
         self.rows = list(dict.fromkeys(row for row, _ in self.cells))
@@ -70,7 +70,7 @@ class Summary:
             for column, tasks in self.columns.items()
             if all((row, task) in self.cells for task in tasks)
         }
-        named = [label for name in baselines for (model, _), label in models.items() if model == name]
+        named = [label for name in baselines for (model, *_), label in models.items() if model == name]
         self.differences = {
             (row, other, column): difference
             for row, other in self._comparisons(named or [self.rows[0].model])
@@ -151,6 +151,13 @@ def _rates(figures: Score | Difference, suffix: str) -> dict[str, Any]:
         f"stage_{suffix}": figures.stages.value,
         "stage_interval": figures.stages[1:],
     }
+
+
+def _model_labels(setups: Sequence[Setup]) -> dict[tuple[str, str, str], str]:
+    """By name, digest and engine. Live sessions on several engines can share a report."""
+    distinct = dict.fromkeys((setup.model, setup.model_digest, setup.engine) for setup in setups)
+    labels, engines = _labels(key[:2] for key in distinct), Counter(key[:2] for key in distinct)
+    return {key: labels[key[:2]] + f" on {key[2]}" * (engines[key[:2]] > 1) for key in distinct}
 
 
 def _labels(things: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:

@@ -59,6 +59,14 @@ def test_a_retrained_model_is_not_pooled_with_its_namesake():
     ]
 
 
+def test_runs_on_two_engines_are_not_pooled():
+    runs = outcomes("ours", "stack", [4], engine="openvino") + outcomes("ours", "stack", [0])
+    assert [(score["model"], score["success_rate"]) for score in Summary(runs).data()["scores"]] == [
+        ("ours on openvino", 1),
+        ("ours on auto", 0),
+    ]
+
+
 def test_names_stay_text_and_bars_match_the_rates(tmp_path):
     name = "<b>a|b</b> [x](y)"
     report.write_report(
