@@ -50,9 +50,9 @@ def _usual_counts(counts: Sequence[int]) -> tuple[float, float]:
     """The median, and how far from it is still usual. Where nearly all agree, one more or fewer is odd."""
     median = float(np.median(counts))
     deviations = np.abs(np.subtract(counts, median))
-    return median, 0.0 if np.mean(deviations == 0) >= _USUAL_SHARE else max(
-        1.0, 3 * float(np.median(deviations))
-    )
+    if np.mean(deviations == 0) >= _USUAL_SHARE:
+        return median, 0.0
+    return median, max(1.0, 3 * float(np.median(deviations)))
 
 
 def _count(count: int, median: float, leeway: float) -> Oddity | None:
@@ -75,7 +75,7 @@ def _dropped(dataset: Dataset, episode: Episode) -> Oddity | None:
     with reading(episode.table):
         columns = pq.read_schema(episode.table).names
         if CAPTURE_TIME in columns:
-            stamps_ns = dataset.column(episode, CAPTURE_TIME).flatten().to_numpy().reshape(episode.length, -1)
+            stamps_ns = np.reshape(dataset.column(episode, CAPTURE_TIME).to_pylist(), (episode.length, -1))
             cameras = [str(camera) for camera in range(stamps_ns.shape[1] - 1)]
             frames = summarise(episode.index, stamps_ns, cameras, dataset.rate_hz).dropped_frames
         elif _TIMESTAMP in columns:

@@ -9,6 +9,9 @@ from fakes.demonstrations import ARM, NAMES, pick_and_place, unnamed, write_data
 from fakes.tiny_training import kemo, refusal
 
 from kemo_ros.data.dataset import Dataset
+from kemo_ros.data.layout import ACTION, CAPTURE_TIME, STATE
+from kemo_ros.data.schema import Schema
+from kemo_ros.data.writer import DatasetWriter
 
 EPISODES = [pick_and_place(seed) for seed in range(3)]
 KEYFRAMES = [94, 217]
@@ -133,6 +136,15 @@ def test_a_report_needs_neither_cameras_nor_length(tmp_path, events, detector):
     demos = write_dataset(tmp_path / "demos", [EPISODES[0], [rows[:1] for rows in EPISODES[0]]])
     events(demos, "--detector", detector, "--report", tmp_path / "report.html")
     assert Page(tmp_path / "report.html").values("section", "id") == ["episode-1", "episode-0"]
+
+
+def test_a_report_takes_capture_times_of_the_joints_alone(tmp_path, events):
+    joints, actions = EPISODES[0]
+    stamps_ns = np.arange(len(joints)) * 33_333_333
+    with DatasetWriter(tmp_path / "demos", Schema("arm", 30, NAMES, NAMES, {}, capture_times=True)) as writer:
+        writer.add("pick", {STATE: joints, ACTION: actions, CAPTURE_TIME: stamps_ns}, [])
+    events(writer.root, "--report", tmp_path / "report.html")
+    assert "No episode stands out" in Page(tmp_path / "report.html").text
 
 
 def test_an_episode_may_not_be_given_twice(demos, labels, capsys):
