@@ -1,10 +1,9 @@
 """Runs a detector over recorded episodes, exactly as it would run live."""
 
 import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from kemo_ros.data.dataset import Dataset, Episode
 from kemo_ros.data.frames import Frames
 from kemo_ros.events.detector import Event, find_events
 from kemo_ros.labelling.signals import detector_signals
+from kemo_ros.parallel import in_order, usable_cores
 from kemo_ros.runtime.detection import Detection
 
 
@@ -73,9 +73,10 @@ def label_episodes(
         return label_episode(dataset, episode, detection, corrections.get(episode.index))
 
     # Decoding and encoding release the interpreter's lock; on joints alone, threads would only fight for it.
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        results = pool.map(label, episodes) if detection.encoder else map(label, episodes)
+    results = (
+        in_order(ThreadPoolExecutor(usable_cores()), label, episodes, len(episodes))
+        if detection.encoder
+        else (label(episode) for episode in episodes)
+    )
+    with closing(results):
         yield from tqdm(results, "keyframes", len(episodes), leave=False, disable=None)
-    finally:
-        pool.shutdown(cancel_futures=True)
