@@ -64,9 +64,8 @@ class _Encoder:
         self._thread.join()
 
     def _run(self) -> None:
-        if (
-            sys.platform == "linux"
-        ):  # where this affects one thread: encoding can wait, arriving frames cannot
+        # Encoding can wait, arriving frames cannot. Only on Linux does this affect just one thread.
+        if sys.platform == "linux":
             os.nice(5)
         try:
             with closing(self._writer):

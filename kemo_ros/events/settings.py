@@ -90,9 +90,8 @@ def _chosen(value: Any) -> Any:
 
 
 Calibrated = Annotated[AutoSettings | DetectorSettings, BeforeValidator(_calibrated)]
-DetectorChoice = Annotated[
-    str | DetectorSettings, BeforeValidator(_chosen)
-]  # a name, or the paper's, adjusted
+# A detector's name, or the paper's detector with its settings adjusted.
+DetectorChoice = Annotated[str | DetectorSettings, BeforeValidator(_chosen)]
 
 
 def to_steps(duration_s: float, rate_hz: float) -> int:
