@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from kemo_ros.conversion.packets import VideoIndex, video_index
-from kemo_ros.data.dataset import Dataset, Episode, reading
+from kemo_ros.data.dataset import Dataset, Episode
+from kemo_ros.data.parsing import reading
 from kemo_ros.errors import FileError
 
 _TOLERANCE_S = 1e-4  # LeRobot's

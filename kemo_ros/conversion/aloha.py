@@ -10,8 +10,8 @@ import numpy as np
 
 from kemo_ros.conversion.recorded import describe, recorded_piece, size_px
 from kemo_ros.conversion.source import Description, Job, Piece, Source
-from kemo_ros.data.dataset import reading
 from kemo_ros.data.layout import ACTION, STATE
+from kemo_ros.data.parsing import reading
 from kemo_ros.data.schema import Schema
 from kemo_ros.errors import FileError
 

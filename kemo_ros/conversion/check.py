@@ -12,10 +12,11 @@ from kemo_ros.conversion.alignment import Videos, stray_s
 from kemo_ros.conversion.problems import Problem, Report, noting
 from kemo_ros.conversion.source import TASK
 from kemo_ros.conversion.tables import episode_rows, is_vector, not_finite, vectors
-from kemo_ros.data.dataset import Dataset, Episode, NotADatasetError, is_depth, reading
+from kemo_ros.data.dataset import Dataset, Episode, NotADatasetError, is_depth
 from kemo_ros.data.frames import TableImages
 from kemo_ros.data.hub import locate
 from kemo_ros.data.layout import ACTION, CAPTURE_TIME, INFO, STATE, STATS
+from kemo_ros.data.parsing import reading
 from kemo_ros.data.timing import summarise
 from kemo_ros.data.video import VideoReader
 from kemo_ros.errors import FileError

@@ -15,11 +15,12 @@ from kemo_ros.conversion.alignment import Videos, stray_s
 from kemo_ros.conversion.packets import VideoIndex, copy_frames
 from kemo_ros.conversion.source import SOURCE_TIME, TASK, Description, Job, Piece, Source
 from kemo_ros.conversion.tables import episode_rows, is_vector, not_finite, vectors
-from kemo_ros.data.dataset import Dataset, Episode, is_depth, reading
+from kemo_ros.data.dataset import Dataset, Episode, is_depth
 from kemo_ros.data.footage import Clip, ClipWriter, colours, some_pixels
 from kemo_ros.data.frames import TableImages
 from kemo_ros.data.layout import ACTION, INFO, STATE, progress_path
 from kemo_ros.data.metadata import arrow_column
+from kemo_ros.data.parsing import reading
 from kemo_ros.data.video import VideoReader
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import inside

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kemo_ros.data.dataset import Episode, reading, value_names
+from kemo_ros.data.dataset import Episode, value_names
+from kemo_ros.data.parsing import reading
 from kemo_ros.errors import FileError
 
 

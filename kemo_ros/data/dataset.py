@@ -3,11 +3,7 @@
 import functools
 import json
 import logging
-import re
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,55 +13,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kemo_ros.data.hub import locate
-from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, TASKS, VERSIONS, progress_path
+from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, TASKS, VERSIONS
+from kemo_ros.data.listing import Episode as Episode
+from kemo_ros.data.listing import Faults, Listing
+from kemo_ros.data.parsing import filled_lines, reading
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import inside
 
-_PARSER_ERRORS = (
-    OSError,
-    EOFError,
-    ValueError,
-    TypeError,
-    AttributeError,
-    IndexError,
-    ArithmeticError,
-    RecursionError,
-    pa.ArrowException,
-    zipfile.BadZipFile,
-)
 _MAX_INFO_BYTES = 2**24
 _MAX_VALUES = 4096  # in a frame's state or action
-# Names in braces, padded to a few digits at most. Python's format could reach attributes, or fill the memory.
-_TEMPLATE = re.compile(r"([^{}]|\{[a-z_]+(:0?[0-9]{0,2}d?)?\}){0,1000}")
 _log = logging.getLogger(__name__)
 
 
 class NotADatasetError(FileError):
     """No LeRobot dataset of a version that we read, as opposed to a damaged one."""
-
-
-@dataclass(frozen=True)
-class Episode:
-    index: int
-    length: int
-    instruction: str
-    table: Path
-    videos: dict[str, tuple[Path, float]]  # by feature key: the file, and the episode's start in it (s)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Report whatever a malformed file makes its parser raise as an error that names the file."""
-    try:
-        yield
-    except FileNotFoundError as error:
-        raise FileError(path, "is missing") from error
-    except PermissionError as error:
-        raise FileError(path, "cannot be read: permission denied") from error
-    except KeyError as error:
-        raise FileError(path, f"has no entry {error}") from error
-    except _PARSER_ERRORS as error:
-        raise FileError(path, "is damaged: " + str(error).partition("\n")[0]) from error
 
 
 class Dataset:
@@ -75,10 +36,8 @@ class Dataset:
     its episode if known, and the sound episodes are kept.
     """
 
-    def __init__(self, root: Path, faults: list[tuple[int | None, FileError]] | None = None) -> None:
+    def __init__(self, root: Path, faults: Faults | None = None) -> None:
         self.root = root = locate(root)
-        self._faults = faults
-        self.entries: dict[int, dict[str, Any]] = {}  # each episode's row in meta/, without statistics
         if not (root / INFO).is_file():
             if (root / "meta_data" / "info.json").is_file():
                 raise NotADatasetError(root, f"is LeRobot v1; we read {', '.join(VERSIONS)}")
@@ -107,7 +66,8 @@ class Dataset:
                 for key in keys
                 if "identity" in features[key]  # ours, like the units
             }
-            self.episodes = self._list_v3() if version == "v3.0" else self._list_v2()
+            listing = Listing(root, self.info, self._video_keys, faults)
+            self.episodes, self.entries = listing.episodes, listing.entries
             self._colour_keys = [key for key in keys if not is_depth(features[key])]
         if not self.episodes:
             raise FileError(root, "holds no episodes")
@@ -138,7 +98,7 @@ class Dataset:
                 with pq.ParquetFile(path) as file:
                     rows = file.read().to_pylist()
             else:
-                rows = list(map(json.loads, _lines(path)))
+                rows = list(map(json.loads, filled_lines(path)))
             # pandas gives an index without a name this one.
             texts = [row["task" if "task" in row else "__index_level_0__"] for row in rows]
             return {int(row["task_index"]): str(text or "") for row, text in zip(rows, texts, strict=True)}
@@ -192,97 +152,6 @@ class Dataset:
             cause = f"'{name}' of {names[joint]} is not finite in episode {episode.index}, frame {frame}"
             raise FileError(episode.table, cause)
         return values
-
-    def _list_v2(self) -> list[Episode]:
-        path, chunk_size = inside(self.root, "meta/episodes.jsonl"), self.info["chunks_size"]
-        with reading(path):
-            lines = _lines(path)
-        # Some published datasets name chunk folders by episode in info.json, but by chunk on disk.
-        if not self._path("data_path", episode_index=1, episode_chunk=0).parent.exists():
-            for name in ("data_path", "video_path"):
-                self.info[name] = (self.info.get(name) or "").replace(
-                    "chunk-{episode_index", "chunk-{episode_chunk"
-                )
-        episodes = []
-        for line in lines:
-            head = None
-            with self._entry(), reading(path):
-                head = self._head(json.loads(line))
-            if not head:
-                continue
-            place = {"episode_index": head[0], "episode_chunk": head[0] // chunk_size}
-            videos = {
-                key: (self._path("video_path", video_key=key, **place), 0.0) for key in self._video_keys
-            }
-            episodes.append(Episode(*head, self._path("data_path", **place), videos))
-        return self._checked(path, episodes)
-
-    def _list_v3(self) -> list[Episode]:
-        episodes = []
-        for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
-            inside(self.root, path.relative_to(self.root))
-            with self._entry(), reading(path), pq.ParquetFile(path) as file:
-                wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-                for row in file.read(wanted).to_pylist():
-                    with self._entry(row["episode_index"]), reading(path):
-                        episodes.append(self._v3_episode(row))
-        total = self.info.get("total_episodes", 0)
-        if len(episodes) == total + 1 and (self.root / progress_path(total)).exists():
-            episodes.pop()  # a save under way, or cut short: info.json is what commits it
-        return self._checked(self.root / "meta" / "episodes", episodes)
-
-    def _checked(self, path: Path, listed: list[Episode]) -> list[Episode]:
-        with self._entry():
-            if len(listed) < (total := self.info.get("total_episodes", 0)):
-                raise FileError(path, f"lists {len(listed)} episodes, but {INFO} says {total}")
-        episodes: dict[int, Episode] = {}
-        for episode in listed:
-            with self._entry(episode.index):
-                if episode.index in episodes:
-                    raise FileError(path, f"lists episode {episode.index} twice")
-                if episode.length < 1:
-                    raise FileError(path, f"gives episode {episode.index} a length of {episode.length}")
-                episodes[episode.index] = episode
-        return [episodes[index] for index in sorted(episodes)]
-
-    @contextmanager
-    def _entry(self, episode: int | None = None) -> Iterator[None]:
-        try:
-            yield
-        except FileError as error:
-            if self._faults is None:
-                raise
-            self._faults.append((episode, error))
-
-    def _head(self, row: dict[str, Any]) -> tuple[int, int, str]:
-        index, tasks = int(row["episode_index"]), row.get("tasks") or [""]
-        self.entries.setdefault(index, row)
-        return index, int(row["length"]), tasks if isinstance(tasks, str) else str(tasks[0])
-
-    def _v3_episode(self, row: dict[str, Any]) -> Episode:
-        def place(prefix: str) -> dict[str, int]:
-            return {name: int(row[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
-
-        videos = {
-            key: (
-                self._path("video_path", video_key=key, **place(f"videos/{key}")),
-                float(row[f"videos/{key}/from_timestamp"]),
-            )
-            for key in self._video_keys
-        }
-        return Episode(*self._head(row), self._path("data_path", **place("data")), videos)
-
-    def _path(self, template: str, **fields: object) -> Path:
-        with reading(self.root / INFO):
-            if not _TEMPLATE.fullmatch(self.info[template]):
-                raise FileError(
-                    self.root / INFO, f"{template} is not a path with fields like {{file_index:03d}}"
-                )
-            return inside(self.root, self.info[template].format(**fields))
-
-
-def _lines(path: Path) -> list[bytes]:
-    return [line for line in path.read_bytes().splitlines() if line.strip()]
 
 
 def value_names(feature: dict[str, Any]) -> tuple[str, ...]:

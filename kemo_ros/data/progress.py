@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from kemo_ros.data.dataset import reading
 from kemo_ros.data.layout import TASKS, progress_path
+from kemo_ros.data.parsing import reading
 from kemo_ros.data.statistics import Distribution, Distributions
 from kemo_ros.errors import FileError
 

@@ -14,9 +14,9 @@ import filelock
 import numpy as np
 
 from kemo_ros.data import durable, metadata
-from kemo_ros.data.dataset import reading
 from kemo_ros.data.footage import Footage
 from kemo_ros.data.layout import DATA_PATH, EPISODES_PATH, INFO, STATS, TASKS, VIDEO_PATH, progress_path
+from kemo_ros.data.parsing import reading
 from kemo_ros.data.progress import Progress
 from kemo_ros.data.schema import Schema
 from kemo_ros.data.statistics import Distribution, lerobot_stats

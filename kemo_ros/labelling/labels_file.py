@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kemo_ros.data.dataset import Dataset, Episode, reading
+from kemo_ros.data.dataset import Dataset, Episode
+from kemo_ros.data.parsing import reading
 from kemo_ros.errors import FileError
 from kemo_ros.events.settings import DetectorSettings
 from kemo_ros.files import staged

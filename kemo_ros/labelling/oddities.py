@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.parquet as pq
 
-from kemo_ros.data.dataset import Dataset, Episode, reading
+from kemo_ros.data.dataset import Dataset, Episode
 from kemo_ros.data.layout import CAPTURE_TIME
+from kemo_ros.data.parsing import reading
 from kemo_ros.data.timing import summarise
 from kemo_ros.labelling.episodes import EpisodeLabels
 from kemo_ros.labelling.signals import detector_signals, signal_names

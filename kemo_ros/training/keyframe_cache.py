@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter
 
-from kemo_ros.data.dataset import reading
+from kemo_ros.data.parsing import reading
 from kemo_ros.events.detector import Event
 from kemo_ros.events.settings import AutoSettings, Calibrated, DetectorSettings
 from kemo_ros.files import digest
