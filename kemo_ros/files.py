@@ -19,6 +19,14 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kemo_ros"
 
 
+def expanded(path: Path) -> Path:
+    """With `~` replaced. It raises ValueError, as a validator must."""
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"'{path}' names no user's home; yours starts with ~/") from None
+
+
 def digest(*parts: object) -> str:
     """A short name for whatever depends on `parts`. Each must have a `repr` that shows all of it."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -32,10 +32,12 @@ def delay(text: str) -> float:
 def path(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
+    from kemo_ros.files import expanded  # which `--help` should not wait for
+
     try:
-        return Path(text).expanduser()
-    except RuntimeError:
-        raise argparse.ArgumentTypeError(f"'{text}' names no user's home; yours starts with ~/") from None
+        return expanded(Path(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_engine(parser: argparse.ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from kemo_ros.data.video import ffmpeg_name
 from kemo_ros.errors import FileError
 
 
@@ -48,7 +49,7 @@ def video_index(path: Path) -> VideoIndex:
 @functools.lru_cache(maxsize=16)
 def _index(path: Path, _modified_ns: int) -> VideoIndex:
     try:
-        with av.open(str(path)) as container:
+        with av.open(ffmpeg_name(path)) as container:
             stream = container.streams.video[0]
             rows = [
                 (it.pts, it.is_keyframe) for it in container.demux(stream) if it.size and not it.is_corrupt
@@ -69,7 +70,7 @@ def copy_frames(path: Path, start_s: float, length: int, target: Path, rate_hz: 
     frames = index.frames[own] - index.first(start_s)
     lead = int((np.arange(length) - frames).max())  # a frame is decoded no later than it is shown
     period_s = 1 / Fraction(rate_hz).limit_denominator(1001)
-    with av.open(str(path)) as source, av.open(str(target), "w", format="mp4") as result:
+    with av.open(ffmpeg_name(path)) as source, av.open(ffmpeg_name(target), "w", format="mp4") as result:
         stream = source.streams.video[0]
         copy = result.add_stream_from_template(stream, opaque=True)
         copy.time_base = period_s

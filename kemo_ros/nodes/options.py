@@ -9,15 +9,16 @@ from pydantic import AfterValidator, Field
 
 from kemo_ros.data.hub import locate
 from kemo_ros.errors import KemoError
+from kemo_ros.files import expanded
 from kemo_ros.policy.lerobot.checkpoint import locate_model
 from kemo_ros.serving.address import server_url
 from kemo_ros.settings import Settings, describe
 
 Mode = Literal["rollout", "record", "replay"]
-_Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None
+_Path = Annotated[Path, AfterValidator(lambda path: expanded(path).absolute())] | None
 # A hub name is resolved once, here, and the nodes are given its folder.
-_Dataset = Annotated[Path, AfterValidator(lambda path: locate(path.expanduser()).absolute())] | None
-_Model = Annotated[Path, AfterValidator(lambda path: locate_model(path.expanduser()).absolute())] | None
+_Dataset = Annotated[Path, AfterValidator(lambda path: locate(expanded(path)).absolute())] | None
+_Model = Annotated[Path, AfterValidator(lambda path: locate_model(expanded(path)).absolute())] | None
 _LIMIT = 2**31
 
 

@@ -1,12 +1,12 @@
 """The training file."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from kemo_ros.events.settings import DetectorChoice
+from kemo_ros.files import expanded
 from kemo_ros.memory.method import MemoryChoice
 from kemo_ros.policy.family import FamilyName, find_family
 from kemo_ros.resources import SHARE
@@ -57,7 +57,7 @@ class TrainingConfig(Settings):
     @field_validator("base")
     @classmethod
     def _expand_home(cls, base: Path | None) -> Path | None:
-        return base and Path(os.path.expanduser(base))  # noqa: PTH111 (never raises)
+        return base and expanded(base)
 
     @model_validator(mode="after")
     def _check_overlap(self) -> Self:

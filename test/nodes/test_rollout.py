@@ -105,6 +105,7 @@ def test_nodes_listen_on_loopback_alone_and_end_with_a_killed_launcher():
         (["--robot", "typo.yaml"], "typo.yaml: joints.0: unknown key 'uper'; did you mean 'upper'?"),
         (["--robot", str(SIM_ROBOT.with_name("yam.yaml"))], "name the model"),
         (["--robot", ""], "--robot: is empty"),
+        (["--out", "~no-such-user/d"], "names no user's home"),
         (["--task", "cover_blocks"], "did you mean 'cover-blocks'"),
         (["--episodes", "0"], "episodes: Input should be greater than 0"),
         (["--video", "typo.yaml"], "already exists"),

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from kemo_ros.files import expanded
 from kemo_ros.wiring.arm import ArmWiring
 
 GripperModel = Literal["linear_4310", "linear_3507", "crank_4310", "flexible_4310"]
@@ -22,9 +23,9 @@ class YamWiring(ArmWiring):
     @field_validator("python")
     @classmethod
     def _full_path(cls, python: Path | None) -> Path | None:
-        if python and not python.expanduser().is_absolute():
+        if python and not expanded(python).is_absolute():
             raise ValueError(f"give the interpreter's full path, not '{python}'")
-        return python and python.expanduser()
+        return python and expanded(python)
 
 
 class YamLeaderWiring(YamWiring):
