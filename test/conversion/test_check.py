@@ -97,5 +97,5 @@ def test_a_frozen_recording_is_named_in_every_episode(data, shared_data):
 
 def test_a_relative_folder_may_have_a_colon_in_its_name(data, recorded, monkeypatch):
     monkeypatch.chdir(recorded(1, name="demos-12:30").parent)
-    data.convert("demos-12:30", "--out", "copy-12:30")
+    data.convert("demos-12:30", "copy-12:30")
     assert data.check("demos-12:30") == data.check("copy-12:30") == []
