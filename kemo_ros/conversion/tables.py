@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from kemo_ros.data.dataset import Episode, value_names
-from kemo_ros.data.parsing import reading
+from kemo_ros.data.parsing import open_table, reading
 from kemo_ros.errors import FileError
 
 
@@ -27,7 +26,7 @@ def episode_rows(episode: Episode) -> pa.Table:
 # One file is kept, with images perhaps 100 MB, for the episodes that share it.
 @functools.lru_cache(maxsize=1)
 def _read(path: Path, _modified_ns: int) -> tuple[pa.Table, np.ndarray]:
-    with pq.ParquetFile(path) as file:
+    with open_table(path) as file:
         table = file.read(use_threads=False)
     if np.any(np.diff(table["episode_index"].to_numpy()) < 0):
         table = table.sort_by("episode_index")

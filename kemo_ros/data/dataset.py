@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from kemo_ros.data.hub import locate
 from kemo_ros.data.layout import ACTION, IMAGE_PREFIX, INFO, PERTURBED, STATE, TASKS, VERSIONS
 from kemo_ros.data.listing import Episode as Episode
 from kemo_ros.data.listing import Faults, Listing
-from kemo_ros.data.parsing import filled_lines, reading
+from kemo_ros.data.parsing import filled_lines, open_table, reading
 from kemo_ros.errors import FileError, KemoError
 from kemo_ros.files import inside
 
@@ -70,7 +69,7 @@ class Dataset:
             self.episodes, self.entries = listing.episodes, listing.entries
             self._colour_keys = [key for key in keys if not is_depth(features[key])]
         if not self.episodes:
-            raise FileError(root, "holds no episodes")
+            raise faults[0][1] if faults else FileError(root, "holds no episodes")
 
     @functools.cached_property
     def cameras(self) -> dict[str, str]:
@@ -95,7 +94,7 @@ class Dataset:
         v3 = self.info["codebase_version"] == "v3.0"
         with reading(path := inside(self.root, TASKS if v3 else "meta/tasks.jsonl")):
             if v3:
-                with pq.ParquetFile(path) as file:
+                with open_table(path) as file:
                     rows = file.read().to_pylist()
             else:
                 rows = list(map(json.loads, filled_lines(path)))
@@ -175,7 +174,7 @@ def is_depth(feature: dict[str, Any]) -> bool:
 @functools.lru_cache(maxsize=8)
 def _read_column(path: Path, _modified_ns: int, name: str) -> tuple[pa.ChunkedArray, np.ndarray]:
     """A column and each row's episode, sorted by episode."""
-    with pq.ParquetFile(path) as file:
+    with open_table(path) as file:
         for wanted in (name, "episode_index"):
             if wanted not in file.schema_arrow.names:
                 raise KeyError(wanted)

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
 from kemo_ros.data.layout import INFO, progress_path
-from kemo_ros.data.parsing import filled_lines, reading
+from kemo_ros.data.parsing import filled_lines, open_table, reading
 from kemo_ros.errors import FileError
 from kemo_ros.files import inside
 
@@ -68,7 +66,7 @@ class Listing:
         episodes = []
         for path in sorted(self._root.glob("meta/episodes/*/*.parquet")):
             inside(self._root, path.relative_to(self._root))
-            with self._entry(), reading(path), pq.ParquetFile(path) as file:
+            with self._entry(), reading(path), open_table(path) as file:
                 wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
                 for row in file.read(wanted).to_pylist():
                     with self._entry(row["episode_index"]), reading(path):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kemo_ros.errors import FileError
 
@@ -40,3 +41,8 @@ def reading(path: Path) -> Iterator[None]:
 
 def filled_lines(path: Path) -> list[bytes]:
     return [line for line in path.read_bytes().splitlines() if line.strip()]
+
+
+def open_table(path: Path) -> pq.ParquetFile:
+    """Arrow would take a relative path such as `demos-12:30/a.parquet` for a URI."""
+    return pq.ParquetFile(path.absolute())

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from kemo_ros.data.layout import TASKS, progress_path
-from kemo_ros.data.parsing import reading
+from kemo_ros.data.parsing import open_table, reading
 from kemo_ros.data.statistics import Distribution, Distributions
 from kemo_ros.errors import FileError
 
@@ -32,7 +31,7 @@ class Progress:
             distributions = {str(key): list(map(Distribution.unpack, file[key])) for key in file["features"]}
         if not distributions:
             return Progress()
-        with reading(root / TASKS), pq.ParquetFile(root / TASKS) as file:
+        with reading(root / TASKS), open_table(root / TASKS) as file:
             tasks = file.read(use_threads=False)["task"].to_pylist()[: info["total_tasks"]]
         return Progress(info["total_episodes"], info["total_frames"], tasks, distributions)
 

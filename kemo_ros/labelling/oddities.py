@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from kemo_ros.data.dataset import Dataset, Episode
 from kemo_ros.data.layout import CAPTURE_TIME
-from kemo_ros.data.parsing import reading
+from kemo_ros.data.parsing import open_table, reading
 from kemo_ros.data.timing import summarise
 from kemo_ros.labelling.episodes import EpisodeLabels
 from kemo_ros.labelling.signals import detector_signals, signal_names
@@ -74,7 +73,8 @@ def _frozen(moved: np.ndarray, usually_moves: np.ndarray, names: Sequence[str]) 
 
 def _dropped(dataset: Dataset, episode: Episode) -> Oddity | None:
     with reading(episode.table):
-        columns = pq.read_schema(episode.table).names
+        with open_table(episode.table) as table:
+            columns = table.schema_arrow.names
         if CAPTURE_TIME in columns:
             stamps_ns = np.reshape(dataset.column(episode, CAPTURE_TIME).to_pylist(), (episode.length, -1))
             cameras = [str(camera) for camera in range(stamps_ns.shape[1] - 1)]
