@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from kemo_ros.errors import FileError
 
 
@@ -77,6 +75,8 @@ def require_unused(folder: Path) -> None:
 @contextmanager
 def resumable(out: Path, job: str) -> Iterator[Path]:
     """Yield `out / job` for one process's checkpoints. `out` must be unused, or left by the same job."""
+    from filelock import FileLock, Timeout  # slow to import, and every node needs this module
+
     work = out / job
     lock = FileLock(work / "lock", blocking=False)
     with _writing(out):

@@ -4,6 +4,8 @@ import argparse
 import math
 from pathlib import Path
 
+from kemo_ros.files import expanded
+
 
 def count(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 2**31:
@@ -32,8 +34,6 @@ def delay(text: str) -> float:
 def path(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
-    from kemo_ros.files import expanded  # which `--help` should not wait for
-
     try:
         return expanded(Path(text))
     except ValueError as error:
