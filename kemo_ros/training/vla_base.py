@@ -139,7 +139,7 @@ def _by_quantiles(samples: Samples) -> Normalisation:
         low, high = np.quantile(values, [0.01, 0.99], axis=0)
         fields[f"{kind}_mean"] = ((low + high) / 2).tolist()
         fields[f"{kind}_std"] = np.maximum((high - low) / 2, getattr(spread, f"{kind}_std")).tolist()
-    return Normalisation(relative=spread.relative, held=spread.held, **fields)
+    return Normalisation(relative=spread.relative, **fields)
 
 
 def _check_scale(model: Vla, samples: Samples) -> None:

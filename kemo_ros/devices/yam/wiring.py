@@ -23,9 +23,10 @@ class YamWiring(ArmWiring):
     @field_validator("python")
     @classmethod
     def _full_path(cls, python: Path | None) -> Path | None:
-        if python and not expanded(python).is_absolute():
+        full = python and expanded(python)
+        if full and not full.is_absolute():
             raise ValueError(f"give the interpreter's full path, not '{python}'")
-        return python and expanded(python)
+        return full
 
 
 class YamLeaderWiring(YamWiring):
