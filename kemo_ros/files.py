@@ -46,11 +46,16 @@ def staged(target: Path) -> Iterator[Path]:
     with _writing(target):
         place.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=f".{place.name}.", dir=place.parent))
-    draft = scratch / place.name
+        draft = scratch / place.name
+        draft.touch()
+        usual_mode = draft.stat().st_mode
+        draft.unlink()
     try:
         yield draft
         for path in (draft, *draft.rglob("*")):
             if path.is_file():
+                if path.stat().st_mode != usual_mode:  # safetensors lets only the owner read its files
+                    path.chmod(usual_mode)
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
     except BaseException as error:

@@ -148,10 +148,7 @@ class KeyframeMemory(nn.Module):
     def save(self, path: str | Path) -> None:
         """One safetensors file: the detector, the settings and the weights."""
         with staged(Path(path)) as draft:
-            draft.touch()
-            mode = draft.stat().st_mode  # safetensors makes files that only their owner can read
             save_model(self, str(draft), {"kemo_ros": json.dumps(self._description.model_dump())})
-            draft.chmod(mode)
 
     @classmethod
     def load(cls, path: str | Path, encoder: nn.Module) -> Self:

@@ -1,7 +1,9 @@
 import errno
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from kemo_ros.errors import FileError
 from kemo_ros.files import inside, require_unused, resumable, staged
@@ -84,3 +86,11 @@ def test_a_path_may_not_leave_its_folder(tmp_path, relative):
     assert inside(tmp_path, "a/b") == tmp_path / "a" / "b"
     with pytest.raises(FileError, match="leads outside"):
         inside(tmp_path, relative)
+
+
+def test_weights_can_be_read_like_any_other_file(tmp_path):
+    with staged(tmp_path / "model") as draft:
+        draft.mkdir()
+        save_file({"weight": np.zeros(1)}, draft / "model.safetensors")
+    (tmp_path / "other").touch()
+    assert (tmp_path / "model" / "model.safetensors").stat().st_mode == (tmp_path / "other").stat().st_mode
