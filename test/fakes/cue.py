@@ -74,11 +74,12 @@ def episode(card, seed):
     rng = np.random.default_rng(seed)
     go = int(rng.integers(36, 44))
     frames = np.arange(go + 11)
-    path = np.c_[card * TURN_RAD * np.clip((frames - go) / 8, 0, 1), 1 - np.clip(frames / 30, 0, 1)]
+    # The turn lasts to the end: a tiny model cannot read from its joints how much of one is left.
+    path = np.c_[card * TURN_RAD * np.maximum(frames - go, 0) / 10, 1 - np.clip(frames / 30, 0, 1)]
     joints = path[:-1] + rng.normal(0, 0.002, (len(frames) - 1, 2))
     images = [picture(rng, card * (frame < CARD_UNTIL), frame >= go) for frame in frames[:-1]]
-    # The gripper is told to close at once, and is slow. It is told to open once the turn is done.
-    return joints, np.c_[path[1:, 0], frames[1:] > go + 8], images, go
+    # The gripper is told to close at once, and is slow. Its command eases later, or it would count as unused.
+    return joints, np.c_[path[1:, 0], 0.01 * (frames[1:] > go)], images, go
 
 
 def write_demonstrations(root, count=16):
