@@ -46,11 +46,12 @@ def staged(target: Path) -> Iterator[Path]:
     with _writing(target):
         place.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=f".{place.name}.", dir=place.parent))
-        draft = scratch / place.name
-        draft.touch()
-        usual_mode = draft.stat().st_mode
-        draft.unlink()
+    draft = scratch / place.name
     try:
+        with _writing(target):
+            draft.touch()
+            usual_mode = draft.stat().st_mode
+            draft.unlink()
         yield draft
         for path in (draft, *draft.rglob("*")):
             if path.is_file():

@@ -37,6 +37,16 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, error, ra
     assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(target, "old")]
 
 
+def test_a_disk_with_no_room_for_a_draft_is_left_as_it_was(tmp_path, monkeypatch):
+    def refuse(path):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "touch", refuse)
+    with pytest.raises(FileError, match="No space left"):
+        write_folder(tmp_path / "out")
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_folder_can_be_written_through_a_link(tmp_path):
     (tmp_path / "disk").mkdir()
     (tmp_path / "link").symlink_to("disk")
