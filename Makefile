@@ -3,6 +3,9 @@ PYTHON ?= $(or $(shell command -v python$(file <.python-version)),python3)
 BIN := .venv/bin
 LOCK := requirements/lock.txt
 PIP_INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint $(LOCK)
+# One worker for each of two cores. test/conftest.py shares the tests out.
+TEST_ENV := HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1
+WORKERS := -n 2 --dist loadgroup --no-loadscope-reorder
 # The folder msg is listed so that deleting a message also rebuilds.
 BUILD_INPUTS := pyproject.toml setup.py CMakeLists.txt package.xml plugin.xml scripts/executable.in $(LOCK) \
 	msg $(wildcard msg/*.msg launch/*.launch.py)
@@ -14,7 +17,7 @@ rollout: .venv/plain.done
 	@$(BIN)/kemo rollout $(ARGS)
 
 test: setup
-	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(TEST_ENV) $(BIN)/pytest $(WORKERS) $(ARGS)
 
 setup: .venv/dev.done .venv/models.done
 
@@ -31,7 +34,7 @@ lerobot: .venv-lerobot/kemo.done
 
 # The video tests run again, on the older av that LeRobot's datasets need.
 test-vla: lerobot
-	HF_HUB_OFFLINE=1 .venv-lerobot/bin/pytest test/vla test/data/test_frames.py $(ARGS)
+	$(TEST_ENV) .venv-lerobot/bin/pytest $(WORKERS) test/vla test/data/test_frames.py $(ARGS)
 
 openpi: .venv-openpi/install.done
 
