@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -18,6 +19,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: group(item) == "live")
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+
+
+@pytest.fixture(autouse=True)
+def brief_collections():
+    """Stand-in devices are threads of this process, and collecting all of it silences them for 0.5 s."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")
