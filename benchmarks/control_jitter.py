@@ -21,13 +21,14 @@ from live_rig import Probe, listen, stand_in_rig
 from std_msgs.msg import Empty
 
 from kemo_ros import msg
-from kemo_ros.control.clock import take_real_time_priority, ticks
+from kemo_ros.control.clock import ticks
 from kemo_ros.control.episode import Episode, Phase
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.convert import episode_msg, packed, time_msg
 from kemo_ros.nodes.graph import open_graph
 from kemo_ros.nodes.joint_wire import JointWire
 from kemo_ros.nodes.options import Options
+from kemo_ros.priority import take_real_time_priority
 from kemo_ros.robot import Robot
 
 RATE_HZ, READING_RATE_HZ, TURNS = 500, 120, 6
@@ -55,7 +56,8 @@ controller.NODE = TimerController
 # On our own grid, as a loop that made up for a stall would count each tick of that burst as an error.
 SLEEPER = f"""
 import itertools, json, sys, threading, time
-from kemo_ros.control.clock import take_real_time_priority, ticks
+from kemo_ros.control.clock import ticks
+from kemo_ros.priority import take_real_time_priority
 take_real_time_priority(21)
 count = {SETTLING} + round(float(sys.argv[1]) * {RATE_HZ})
 loop = itertools.islice(ticks({RATE_HZ}, threading.Event()), count)

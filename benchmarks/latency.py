@@ -13,10 +13,10 @@ from live_rig import listen, stand_in_rig
 # isort: split
 from fakes.graph import Graph
 
-from kemo_ros.control.clock import take_real_time_priority
 from kemo_ros.control.episode import Phase
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.convert import time_ns
+from kemo_ros.priority import take_real_time_priority
 from kemo_ros.robot import Robot
 from kemo_ros.step import JOINTS, StepSampler
 

@@ -21,8 +21,8 @@ from fakes.dynamixel import ALOHA, EmulatedArm, emulated_rig
 from fakes.dynamixel_servo import TABLE
 from fakes.graph import Graph
 
-from kemo_ros.control.clock import take_real_time_priority
 from kemo_ros.control.episode import Phase
+from kemo_ros.priority import take_real_time_priority
 
 GRIPPER_ID = 9
 SETTLE_S = 0.25

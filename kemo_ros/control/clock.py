@@ -3,12 +3,9 @@
 import ctypes
 import functools
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from kemo_ros.step import NS_PER_S
 
@@ -16,31 +13,6 @@ from kemo_ros.step import NS_PER_S
 _MAX_LEAD_S = 0.02
 _LEAST_STEP_NS = 20_000_000  # less may only be the time between reading the two clocks
 MAX_AHEAD_NS = 100_000_000
-
-
-def take_real_time_priority(priority: int, this_thread_only: bool = False) -> None:
-    """For every thread of this process, the middleware's included, and not for its children."""
-    for thread in Path("/proc/self/task").glob(str(threading.get_native_id()) if this_thread_only else "*"):
-        # `kemo doctor` says when this is not allowed.
-        with suppress(PermissionError, ProcessLookupError):
-            os.sched_setscheduler(
-                int(thread.name), os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority)
-            )
-
-
-@contextmanager
-def ordinary_priority() -> Iterator[None]:
-    """For a long computation in a real-time thread, which would otherwise starve the computer."""
-    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
-    if not parameters.sched_priority:
-        yield
-        return
-    # Only root may clear that flag.
-    os.sched_setscheduler(0, os.SCHED_OTHER | (policy & os.SCHED_RESET_ON_FORK), os.sched_param(0))
-    try:
-        yield
-    finally:
-        os.sched_setscheduler(0, policy, parameters)
 
 
 def ticks(

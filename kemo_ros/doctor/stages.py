@@ -16,10 +16,11 @@ import cv2
 import numpy as np
 
 from kemo_ros.control.chunk import Chunk
-from kemo_ros.control.clock import take_real_time_priority, ticks
+from kemo_ros.control.clock import ticks
 from kemo_ros.control.controller import Controller
 from kemo_ros.data.video import VideoWriter
 from kemo_ros.images import fit_square
+from kemo_ros.priority import take_real_time_priority
 from kemo_ros.robot import Robot, by_name
 from kemo_ros.runtime.bundle import Bundle
 from kemo_ros.runtime.detection import Detection

@@ -45,12 +45,15 @@ class Arms(ArmNode):
         self._gate, self._held_topic = Gate(robot), self.publisher(topics.HELD_COMMAND)
         self._grippers = np.array([is_gripper(name) for name in robot.joint_names])
         self._held, self._found = np.full(len(robot.joints), np.nan), False
+        self._parks = False
         self.priority, self.linger_s = 22, BRAKING_S
         self.open_arms("follower", robot.followers, topics.JOINT_STATES)
         self.subscribe(topics.JOINT_COMMANDS.newest(), self._on_command)
 
     def open(self, arm: ArmWiring) -> Follower:
-        return self._bridges.get(arm.name) or super().open(arm)
+        device = self._bridges.get(arm.name) or super().open(arm)
+        self._parks |= device.parks
+        return device
 
     def publish_reading(self, stamp_ns: int, positions: np.ndarray) -> None:
         if self._found:  # after a fault or a restart, an arm can be anywhere
@@ -118,14 +121,24 @@ class Arms(ArmNode):
 
         Launchers end it with SIGINT. Any other signal is someone killing this node alone.
         """
-        healthy = self.counts["readings"] and not (self.readings.faults or has_failed(self.options))
-        if signal.SIGINT in self.signals and healthy and self.episode.phase != Phase.ESTOP:
-            if any(device.parks for device in self.devices.values()):
-                _log.info("parking; Ctrl-C again stops the arms where they are")
+        ended, objection = signal.SIGINT in self.signals, self._objection_to_parking()
+        if ended and self._parks:
+            parking = "parking; Ctrl-C again stops the arms where they are"
+            _log.info(f"the arms were not parked: {objection}" if objection else parking)
+        if ended and not objection:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(lambda device: device.close(), self.devices.values()))
         else:
             super().close_devices()
+
+    def _objection_to_parking(self) -> str:
+        if self.episode.phase == Phase.ESTOP:
+            return "the emergency stop is latched"
+        if self.readings.faults:
+            return "; ".join(map(str, self.readings.faults.values()))
+        if has_failed(self.options):
+            return "the run failed"
+        return "" if self.counts["readings"] else "they were still starting"
 
 
 NODE = Arms

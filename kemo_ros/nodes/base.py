@@ -17,7 +17,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
 from kemo_ros import msg
-from kemo_ros.control.clock import SteadyClock, take_real_time_priority
+from kemo_ros.control.clock import SteadyClock
 from kemo_ros.control.episode import Episode
 from kemo_ros.nodes import topics
 from kemo_ros.nodes.convert import episode_of, time_msg
@@ -25,6 +25,7 @@ from kemo_ros.nodes.options import Options
 from kemo_ros.nodes.run import Run
 from kemo_ros.nodes.scratch import has_run_before
 from kemo_ros.nodes.topics import Topic
+from kemo_ros.priority import drop_real_time_priority, take_real_time_priority
 
 HEARTBEAT_S = 0.2
 _DIAGNOSTICS_S = 1.0
@@ -123,6 +124,7 @@ class KemoNode(Node):
                 for thread in self._threads:
                     if thread.is_alive():
                         thread.join()
+                drop_real_time_priority()  # ending Python and DDS is a long computation
                 executor.shutdown()
             if self._errors:
                 raise self._errors[0]

@@ -12,7 +12,6 @@ import numpy as np
 
 from kemo_ros import msg
 from kemo_ros.control.chunk import Chunk
-from kemo_ros.control.clock import ordinary_priority
 from kemo_ros.control.episode import Episode, Phase
 from kemo_ros.control.planner import NOT_FINITE, Planner, Request, following_tolerance
 from kemo_ros.errors import KemoError
@@ -24,6 +23,7 @@ from kemo_ros.nodes.convert import keyframe_msg, keyframe_of, memory_msg, packed
 from kemo_ros.nodes.keyframe_log import KeyframeFeed, KeyframePublisher
 from kemo_ros.nodes.passing import Passing
 from kemo_ros.nodes.streams import Steps
+from kemo_ros.priority import ordinary_priority
 from kemo_ros.runtime.keyframes import Keyframe, heard
 from kemo_ros.runtime.local import LocalPolicy
 from kemo_ros.runtime.policy import Observation, Plan, load_policy

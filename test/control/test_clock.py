@@ -1,11 +1,9 @@
-import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kemo_ros.control.clock import SteadyClock, ordinary_priority, take_real_time_priority, ticks
+from kemo_ros.control.clock import SteadyClock, ticks
 
 
 def test_ticks_come_ahead_of_their_deadlines_and_a_stall_is_not_made_up(monkeypatch):
@@ -18,21 +16,6 @@ def test_ticks_come_ahead_of_their_deadlines_and_a_stall_is_not_made_up(monkeypa
     now_s[0] = 10.055
     assert (next(loop), now_s[0]) == pytest.approx((10.05, 10.055))
     assert (next(loop), now_s[0]) == pytest.approx((10.06, 10.058))
-
-
-def test_a_long_computation_gives_up_real_time_priority_and_takes_it_back():
-    def priorities():
-        take_real_time_priority(5, this_thread_only=True)
-        before = os.sched_getparam(0).sched_priority
-        with ordinary_priority():
-            during = os.sched_getparam(0).sched_priority
-        return before, during, os.sched_getparam(0).sched_priority
-
-    with ThreadPoolExecutor(1) as pool:
-        seen = pool.submit(priorities).result()
-    if not seen[0]:
-        pytest.skip("real-time priority is not allowed here")
-    assert seen == (5, 0, 5)
 
 
 @pytest.mark.parametrize("step_s", [-3600, -2, 0, 2, 3600])

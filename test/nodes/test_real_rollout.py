@@ -1,7 +1,11 @@
 """Rollouts on stand-in YAM arms, and on a stand-in ros2_control robot."""
 
+import os
+import signal
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +27,15 @@ from kemo_ros.robot import SIM_ROBOT, Robot
 def yam(tmp_path):
     with yam_rollout(tmp_path) as rig:
         yield rig
+
+
+def priorities(pid):
+    """Of its threads; 0 is ordinary."""
+    found = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(ProcessLookupError):
+            found.append(os.sched_getparam(int(thread.name)).sched_priority)
+    return found
 
 
 def test_cameras_that_have_traded_places_since_training_are_refused(yam, tmp_path):
@@ -56,7 +69,16 @@ def test_a_first_rollout_is_slow_can_be_taken_over_and_ends_parked(yam, tmp_path
         graph.until(lambda: len(commands) > count + 30)
         assert graph.call("save").success
         graph.until_episode(index=1)
-        graph.interrupt()
+
+        # No node may keep a core from a driver, and one that is ending keeps it from nobody.
+        nodes = graph.nodes()
+        highest = max(max(priorities(pid)) for pid in nodes.values())
+        for role in ("follower", "leader") if highest else ():  # real-time priority may not be allowed
+            assert min(priorities(yam.driver_state(role)["pid"])) > highest
+        graph.process.send_signal(signal.SIGINT)
+        graph.until(lambda: "parking;" in graph.log)
+        assert not any(priorities(nodes["arms"]))
+        graph.finish(130)
 
     dataset = Dataset(out)
     marks = dataset.column(dataset.episodes[0], "takeover").to_pylist()
@@ -83,6 +105,7 @@ def test_a_fault_in_one_arm_holds_the_other_a_reset_recovers_and_a_latched_stop_
         np.testing.assert_allclose(right.target, held, atol=0.01)
         assert graph.call("estop").success
         graph.interrupt()
+        assert "not parked: the emergency stop is latched" in graph.log
     assert yam.driver_state("follower", "right")
     np.testing.assert_allclose(right.target, held, atol=0.01)
 

@@ -19,8 +19,11 @@ import numpy as np
 from kemo_ros.devices.yam import wire
 from kemo_ros.devices.yam.motors import GRIPPER, Fault, Motors
 from kemo_ros.devices.yam.wire import Message
+from kemo_ros.priority import take_real_time_priority
 
 _PERIOD_S = 0.002
+# Above every node's: an arm sinks if its driver waits for a core.
+_PRIORITY = 23
 # Commands that arrive bunched may use this much saved time at once. Beyond it, the arm catches up gradually.
 _BURST_S = 0.025
 _CATCH_UP = 1.25
@@ -207,6 +210,7 @@ def main(config: Message, listener: socket.socket) -> None:
         driver = Driver(config, listener, motors)
         clients = driver.clients
         gc.freeze()  # a full collection of i2rt's imports would stall the bus
+        take_real_time_priority(_PRIORITY)  # now that i2rt's threads are there to be given it
         driver.run(terminations)
         motors.release()
     except Exception as error:  # noqa: BLE001  i2rt raises anything, and the client must hear of it
