@@ -95,7 +95,7 @@ def _watch(
             del running[name]
             if exit_code == USER_ERROR or (name == "reporter" and exit_code == 0):
                 return exit_code
-            print(f"kemo: the {name} node ended with code {exit_code}", file=sys.stderr)
+            _tell_end(name, exit_code)
             if not signals and graph.restarts(name, exit_code):
                 running[name] = restart(name)
             elif graph.ends_with(name, exit_code):
@@ -105,13 +105,25 @@ def _watch(
 
 def _stop(processes: dict[str, Child], signals: list[int]) -> None:
     """One more Ctrl-C kills the nodes, which stops arms that are parking. They then hold."""
-    for process in processes.values():
+    running = {name: process for name, process in processes.items() if process.poll() is None}
+    for process in running.values():
         process.send_signal(signal.SIGINT)
     time.sleep(_POLL_S)  # a wrapper such as `timeout` sends one signal twice
     signals.clear()
     deadline_s = time.monotonic() + SHUTDOWN_S
-    while any(process.poll() is None for process in processes.values()):
+    while any(process.poll() is None for process in running.values()):
         time.sleep(_POLL_S)
         if signal.SIGINT in signals or time.monotonic() > deadline_s:
-            for process in processes.values():
+            for process in running.values():
                 process.send_signal(signal.SIGKILL)
+    if signal.SIGINT in signals:
+        return
+    for name, process in running.items():
+        if (exit_code := process.poll()) == -signal.SIGKILL and time.monotonic() > deadline_s:
+            print(f"kemo: the {name} node did not end in {SHUTDOWN_S:.0f} s, and was killed", file=sys.stderr)
+        elif exit_code not in (0, USER_ERROR, -signal.SIGINT):
+            _tell_end(name, exit_code)
+
+
+def _tell_end(name: str, exit_code: int | None) -> None:
+    print(f"kemo: the {name} node ended with code {exit_code}", file=sys.stderr)

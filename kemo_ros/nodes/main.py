@@ -4,11 +4,14 @@ import importlib
 import logging
 import signal
 import sys
+import traceback
 
 from kemo_ros.errors import KemoError
+from kemo_ros.nodes.deadline import exit_within
 from kemo_ros.nodes.environment import prepare_ros
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_CLOSING_S = 2
 
 
 def main(executable: str) -> int:
@@ -32,17 +35,21 @@ def main(executable: str) -> int:
     try:
         node = node_type(executable, received)
         node.serve()
+        # The reporter's 0 ends the graph and parks the arms, which killing one node must not do.
+        exit_code = 128 + signal.SIGTERM if received == [signal.SIGTERM] else 0
     except KemoError as error:
         if not node or claim_error(node.options):
             print(f"kemo: {error}", file=sys.stderr)
-        return 2
-    finally:
-        # Left to the C library's exit handlers, Fast DDS can spin for ever on a callback that never ends.
-        if node:
-            node.destroy_node()
-        rclpy.shutdown()
-    # The reporter's 0 ends the graph and parks the arms, which killing one node must not do.
-    return 128 + signal.SIGTERM if received == [signal.SIGTERM] else 0
+        exit_code = 2
+    except Exception:  # noqa: BLE001 (shown now, in case the deadline ends the process)
+        traceback.print_exc()
+        exit_code = 1
+    # Fast DDS spins for ever if it is closed while it takes note of another node, as when all end together.
+    exit_within(_CLOSING_S, exit_code)
+    if node:
+        node.destroy_node()
+    rclpy.shutdown()
+    return exit_code
 
 
 if __name__ == "__main__":
