@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import logging
 import os
 import pty
 import secrets
@@ -29,8 +28,6 @@ from kemo_ros.nodes import topics  # noqa: E402
 
 KEMO = str(Path(sys.executable).with_name("kemo"))
 PATIENCE_S = 60
-_log = logging.getLogger(__name__)
-_log.setLevel(logging.INFO)
 
 
 class Probe(ExitStack):
@@ -158,6 +155,7 @@ class Graph(Probe):
         try:
             self.process.wait(PATIENCE_S)
         finally:
-            _log.info(self.log)  # pytest shows it if the test fails, even after the graph has ended
+            if "PYTEST_CURRENT_TEST" in os.environ:  # shown if the test fails, even after the graph's end
+                print(self.log, file=sys.stderr)
             for pid in self.nodes().values():  # only after a failure, which they must not outlast
                 os.kill(pid, signal.SIGKILL)
