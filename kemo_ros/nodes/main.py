@@ -46,7 +46,7 @@ def main(executable: str) -> int:
         exit_code = 1
     # Fast DDS spins for ever if it is closed while it takes note of another node, as when all end together.
     exit_within(_CLOSING_S, exit_code)
-    if node:
+    if node:  # left to the C library's exit handlers, closing can spin too
         node.destroy_node()
     rclpy.shutdown()
     return exit_code
